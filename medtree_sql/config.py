@@ -106,7 +106,10 @@ class GrowthOptions(Options):
 
     algorithm: Algorithm = Field("cart", description="The split rule.")
     max_depth: int | None = Field(
-        None, ge=0, le=limits.MAX_DEPTH, description="Depth below the root, or none. Default: CART 7, CHAID 3, ID3 none."
+        None,
+        ge=0,
+        le=limits.MAX_DEPTH,
+        description="Depth below the root, or none. Default: CART 7, CHAID 3, ID3 none.",
     )
     min_samples_split: int | None = Field(
         None, ge=2, description="Rows a node needs to be split. Default: CART 20, CHAID 100, ID3 2."
@@ -119,7 +122,7 @@ class GrowthOptions(Options):
     )
     max_leaves: int | None = Field(None, ge=1, description="Cap on the leaves of each tree.")
     first_split: str | None = Field(None, description="The predictor on which every root must split, if it can.")
-    cuts: dict[str, tuple[float | str, ...]] = Field(
+    cuts: dict[str, Annotated[tuple[float | str, ...], BeforeValidator(_names)]] = Field(
         {}, description="The only cut points allowed for a predictor, such as age=60,70; 60 starts the upper band."
     )
     alpha_merge: float = Field(0.05, gt=0, le=1, description="CHAID: merge two groups if their p is above this.")

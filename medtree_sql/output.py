@@ -8,6 +8,8 @@ from uuid import uuid4
 
 from medtree_sql.errors import MedtreeError
 
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -31,3 +33,14 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 def write_text(path: str | os.PathLike[str], text: str, encoding: str = "utf-8") -> None:
     with replacing(path) as draft:
         draft.write_text(text, encoding=encoding, newline="")
+
+
+def spreadsheet_text(text: str) -> str:
+    """Text for a CSV cell, with an apostrophe before what a spreadsheet would run as a formula."""
+    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
+
+
+def refuse_overwriting(source: object, output: str | os.PathLike[str] | None) -> None:
+    """An output must never take the place of the data it was made from."""
+    if output and isinstance(source, str | os.PathLike) and os.path.realpath(source) == os.path.realpath(output):
+        raise MedtreeError(f"The output {output} is also an input, and would be lost. Choose another name.")

@@ -1,0 +1,3 @@
+from medtree_sql.cli import main
+
+main(prog_name="medtree")

@@ -1,0 +1,1 @@
+"""The public functions. `medtree_sql` exports them by name."""

@@ -1,0 +1,40 @@
+"""The command that fits a model."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from medtree_sql.cli.flags import flags_of, format_flag, given, language_flag, output_path, source_arguments
+from medtree_sql.config import FitOptions, Language, SourceOptions
+
+
+@click.command()
+@source_arguments
+@click.option("-o", "--output", type=output_path, help="The model file to write.")
+@flags_of(FitOptions)
+@flags_of(SourceOptions)
+@format_flag
+@language_flag
+def fit(source: str, table: str | None, output: Path | None, format_: str, lang: Language, **options: Any) -> None:
+    """Grow a tree, or one per disease, inside the database.
+
+    SOURCE is a database URL, or a DuckDB, SQLite, CSV, Parquet, Excel, SPSS or ARFF file.
+
+    \b
+    medtree fit claims.duckdb claims --target payment --log --by disease --key claim_id -o model.json
+    """
+    from medtree_sql.api import fitting
+    from medtree_sql.cli.printing import print_table, progress_bar, say, say_notes
+    from medtree_sql.output import refuse_overwriting
+    from medtree_sql.tree.text import headline
+
+    refuse_overwriting(source, output)
+    with progress_bar() as progress:
+        model = fitting.fit(source, table, progress=progress, **given(options))
+    if output:
+        model.save(output)
+    say("\n".join(headline(model.forest, lang)), err=format_ != "table")
+    print_table(model.rules(lang), format_)
+    say_notes(model.notes)
+    say(f"Saved {output}. Next: medtree show {output}" if output else "Not saved: add -o model.json.", err=True)

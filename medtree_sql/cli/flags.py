@@ -1,0 +1,83 @@
+"""Flags made from the option schemas, so that Python and the command line spell each option alike."""
+
+import json
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import click
+from pydantic.fields import FieldInfo
+
+from medtree_sql.config import Options
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+output_path = click.Path(dir_okay=False, path_type=Path)
+format_flag = click.option(
+    "--format", "format_", type=click.Choice(["table", "json", "csv"]), default="table", help="How to print tables."
+)
+language_flag = click.option("--lang", type=click.Choice(["en", "zh"]), default="en", help="The language of the rules.")
+
+
+def source_arguments(command: Command) -> Command:
+    return click.argument("source")(click.argument("table", required=False)(command))
+
+
+def flags_of(schema: type[Options], skip: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Add a flag for each option. Pass the values through `given`, so that defaults stay with the schema."""
+
+    def decorate(command: Command) -> Command:
+        for name, field in reversed(schema.model_fields.items()):
+            if name not in skip:
+                command = _flag(field.alias or name, field)(command)
+        return command
+
+    return decorate
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were typed."""
+    typed = {name: value for name, value in values.items() if value is not None}
+    return typed | ({"max_depth": None} if str(typed.get("max_depth")).lower() == "none" else {})
+
+
+def _flag(name: str, field: FieldInfo) -> Callable[[Command], Command]:
+    flag, kinds = "--" + name.replace("_", "-"), [field.annotation, *get_args(field.annotation)]
+    text = field.description or ""
+    if not field.is_required() and field.default and field.default is not True:
+        default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+        text += f" Default: {default}."
+    settings: dict[str, Any] = {"help": text, "required": field.is_required()}
+    choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
+    if bool in kinds:
+        flag += f"/--no-{flag[2:]}" if field.default is not False else ""
+        settings |= {"is_flag": True, "default": None}
+    elif any(get_origin(kind) is dict for kind in kinds):
+        settings |= {"multiple": True, "metavar": "NAME=VALUE|JSON", "callback": _mapping_reader(choices)}
+    elif choices:
+        settings |= {"type": click.Choice(choices, case_sensitive=False)}
+    elif int in kinds or float in kinds:
+        settings |= {"metavar": "N"}
+    return click.option(flag, name, **settings)
+
+
+def _mapping_reader(words: list[str]) -> Callable[[click.Context, click.Parameter, tuple[str, ...]], Any]:
+    def read(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> Any:
+        if not values or values[0] in words:
+            return values[0] if values else None
+        mapping: dict[str, Any] = {}
+        for value in values:
+            try:
+                mapping |= json.loads(value) if value.lstrip().startswith("{") else _pairs(value)
+            except ValueError:
+                raise click.BadParameter(f"{value!r} is neither NAME=VALUE nor a JSON object.") from None
+        return mapping
+
+    return read
+
+
+def _pairs(text: str) -> dict[str, str]:
+    """`a=1,b=2` is two pairs, and `age=60,70` is one."""
+    parts = text.split(",")
+    pairs = (part.split("=", 1) for part in (parts if all("=" in part for part in parts) else [text]))
+    return {name.strip(): value for name, value in pairs}

@@ -1,0 +1,93 @@
+"""Commands that read a model and no data."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from medtree_sql.cli.flags import Command, format_flag, language_flag, output_path
+from medtree_sql.config import Language
+from medtree_sql.errors import MedtreeError, suggest
+from medtree_sql.output import refuse_overwriting, write_text
+
+if TYPE_CHECKING:
+    from medtree_sql.api.model import Model
+
+
+def model_argument(command: Command) -> Command:
+    """MODEL and --db, for `open_model`."""
+    registry = click.option("--db", metavar="SOURCE", help="A registry; MODEL is then NAME or NAME@VERSION.")
+    return click.argument("model")(registry(command))
+
+
+def open_model(model: str, db: str | None) -> "Model":
+    from medtree_sql.api.model import load
+
+    return load(model)
+
+
+@click.command()
+@model_argument
+@click.option(
+    "--part",
+    type=click.Choice(["tree", "rules", "leaves", "pruning", "importance", "splits"]),
+    help="Print only this.",
+)
+@click.option("--group", help="Print only this disease's tree.")
+@format_flag
+@language_flag
+def show(model: str, db: str | None, part: str | None, group: str | None, format_: str, lang: Language) -> None:
+    """Print a model's trees, rules and tables.
+
+    \b
+    medtree show model.json --part rules --lang zh
+    """
+    from medtree_sql.cli.printing import print_table, print_tables, say, say_notes
+    from medtree_sql.tree import tables, text
+
+    forest = open_model(model, db).forest
+    if group is not None:
+        groups = {tree.group: tree for tree in forest.trees if tree.group is not None}
+        if group not in groups:
+            raise MedtreeError(f"The model has no tree for {group!r}. {suggest(group, groups, 'group')}")
+        forest = replace(forest, trees=(groups[group],))
+    frames = {
+        "leaves": lambda: tables.leaves(forest, lang),
+        "pruning": lambda: tables.pruning_table(forest),
+        "importance": lambda: tables.importance(forest),
+        "splits": lambda: tables.splits(forest),
+    }
+    if part in frames or (part and format_ != "table"):
+        print_table(frames.get(str(part), frames["leaves"])(), format_)
+    elif format_ != "table":
+        print_tables({name: frame() for name, frame in frames.items()}, format_)
+    elif part:
+        say({"tree": text.describe, "rules": text.if_then_rules}[part](forest, lang))
+    else:
+        say(f"{text.describe(forest, lang)}\n\nRules\n{text.if_then_rules(forest, lang)}\n")
+        shown = {"Pruning": frames["pruning"](), "Importance": frames["importance"]()}
+        if forest.fit_options.family != "cart":
+            shown["Predictors at the root"] = frames["splits"]().query("node == 1")
+        print_tables(shown)
+        say_notes(forest.notes)
+
+
+@click.command()
+@model_argument
+@click.option("--dialect", required=True, help="duckdb, postgresql, mariadb, mysql, sqlite, spark, mssql or oracle.")
+@click.option("--table", required=True, help="The table to score.")
+@click.option("--view", help="Write CREATE VIEW with this name, instead of a SELECT.")
+@click.option("-o", "--output", type=output_path, help="The file to write. Default: print.")
+def export(model: str, db: str | None, dialect: str, table: str, view: str | None, output: Path | None) -> None:
+    """Write a model as a SQL SELECT or view.
+
+    \b
+    medtree export model.json --dialect postgresql --table claims --view claims_scored
+    """
+    refuse_overwriting(model, output)
+    statement = open_model(model, db).to_sql(dialect, table, view) + ";\n"
+    if output:
+        write_text(output, statement)
+    else:
+        click.echo(statement, nl=False, color=True)

@@ -1,0 +1,100 @@
+"""Results go to stdout; notes and progress go to stderr."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import click
+import pandas as pd
+
+from medtree_sql.output import spreadsheet_text
+from medtree_sql.training.progress import Progress, unwatched
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str, *, err: bool = False) -> None:
+    """Print text from the data without letting it steer the terminal."""
+    click.echo(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text), err=err)
+
+
+def say_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        say(f"Note: {note}", err=True)
+
+
+def print_table(frame: pd.DataFrame, format: str = "table") -> None:
+    if format == "json":
+        click.echo(json.dumps(_records(frame), ensure_ascii=False, indent=1, default=str))
+    elif format == "csv":
+        safe = frame.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
+        click.echo(safe.rename(columns=spreadsheet_text).to_csv(index=False, lineterminator="\n"), nl=False)
+    else:
+        say(_laid_out(frame))
+
+
+def print_tables(frames: Mapping[str, pd.DataFrame], format: str = "table") -> None:
+    """Several titled tables. JSON keys them by title; CSV holds only the first."""
+    if format == "json":
+        click.echo(json.dumps({k: _records(v) for k, v in frames.items()}, ensure_ascii=False, indent=1, default=str))
+    elif format == "csv":
+        print_table(next(iter(frames.values())), format)
+    else:
+        say("\n\n".join(f"{title}\n{_laid_out(frame)}" for title, frame in frames.items()))
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield unwatched
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Opening the source", total=1)
+        yield lambda step, done: bar.update(task, description=step, completed=done)
+
+
+def _records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def _laid_out(frame: pd.DataFrame) -> str:
+    """Aligned columns. The widest text column goes last, where its length pushes nothing aside."""
+    from rich.cells import cell_len
+
+    columns = [([str(name), *map(_spelt(frame[name]), frame[name])], frame[name].dtype.kind in "iuf") for name in frame]
+    widths = [max(map(cell_len, cells)) for cells, _ in columns]
+    order = list(range(len(columns)))
+    if max(widths) > 40:
+        order.append(order.pop(widths.index(max(widths))))
+    lines = []
+    for row in range(len(frame) + 1):
+        padded = []
+        for index in order:
+            cell, is_number = columns[index][0][row], columns[index][1]
+            gap = " " * (widths[index] - cell_len(cell))
+            padded.append(gap + cell if is_number else cell + gap)
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)
+
+
+def _spelt(column: pd.Series) -> Any:
+    """One format for a whole column: two decimals for amounts, four for ratios, seven for scores near 1."""
+    if column.dtype.kind == "b":
+        return lambda cell: "" if pd.isna(cell) or not cell else "yes"
+    pattern = "{}"
+    if column.dtype.kind == "f":
+        largest = column.abs().max()
+        precise = column.name in ("score", "gain", "entropy", "node_entropy", "alpha")
+        pattern = "{:,.2f}" if largest >= 100 else "{:.7f}" if precise else "{:.3g}" if 0 < largest < 1e-3 else "{:.4f}"
+    return lambda cell: "" if pd.isna(cell) else pattern.format(cell).replace("\n", " ")

@@ -1,0 +1,1 @@
+"""Connecting, running and tracing statements, and removing scratch tables."""

@@ -1,0 +1,130 @@
+"""The embedded engine, which also serves DataFrames and files."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from medtree_sql.columns import Column, ColumnType
+from medtree_sql.config import SourceOptions
+from medtree_sql.db.catalog import find_table
+from medtree_sql.db.session import Arrays, Session, Table, Upload
+from medtree_sql.errors import DatabaseError
+from medtree_sql.sql.dialects import dialect_named
+from medtree_sql.sql.render import Sql
+
+_TYPES: dict[str, ColumnType] = {
+    r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,0\)": "integer",
+    r"FLOAT|DOUBLE|DECIMAL.*": "real",
+    r"VARCHAR.*|ENUM.*|UUID": "text",
+    r"BOOLEAN|BIT": "boolean",
+    r"DATE|TIMESTAMP.*": "date",
+}
+
+
+def connect(path: Path | None, scratch: Path, options: SourceOptions) -> duckdb.DuckDBPyConnection:
+    """A private in-memory database, with the file attached read-only as its default catalog."""
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "temp_directory": str(scratch),
+        # Keys of up to this many bits are summed in a plain array, which is several times faster than hashing.
+        "perfect_ht_threshold": 21,
+    }
+    config |= options.model_dump(include={"threads", "memory_limit"}, exclude_none=True)
+    try:
+        connection = duckdb.connect(config=config)
+    except duckdb.Error as error:
+        raise DatabaseError(f"DuckDB refused its settings: {error}. Write a memory limit such as 2GB.") from None
+    try:
+        connection.execute("SET enable_progress_bar = false")
+        if path:
+            connection.execute(f"ATTACH {DuckDBSession.dialect.text_literal(str(path))} AS source (READ_ONLY)")
+            connection.execute("USE source")
+    except duckdb.Error as error:
+        connection.close()
+        locked = "lock" in str(error).lower() or "another process" in str(error)
+        remedy = (
+            "Close the program that is writing to it, or read a copy" if locked else "Check that it is a DuckDB file"
+        )
+        raise DatabaseError(f"Cannot open {path}{', which is locked' if locked else ''}: {error}\n{remedy}.") from None
+    return connection
+
+
+class DuckDBSession(Session):
+    dialect = dialect_named("duckdb")
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, log: TextIO | None) -> None:
+        super().__init__(log)
+        self.connection = connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Hold a transaction, or work within the caller's: a failed BEGIN would abort it."""
+        (first,), (second,) = (self.rows(Sql("SELECT txid_current()"))[0] for _ in range(2))
+        if first != second:
+            self.execute(Sql("BEGIN"))
+        try:
+            yield
+        finally:
+            with suppress(DatabaseError):
+                self.execute(Sql("ROLLBACK")) if first != second else self.drop(*self._scratch)
+
+    def table(self, name: str | None) -> Table:
+        found = self.rows(
+            Sql(
+                "SELECT table_catalog, table_schema, table_name, table_type = 'VIEW', "
+                "table_catalog = 'temp' OR (table_catalog = current_database() AND table_schema = current_schema()) "
+                "FROM information_schema.tables ORDER BY table_catalog <> 'temp', table_name"
+            )
+        )
+        path = find_table(name, [row[:3] for row in found], [row[:3] for row in found if row[4]])
+        relation = self.dialect.path(path)
+        described = self.rows(Sql(f"DESCRIBE {relation}"))
+        columns = tuple(Column(row[0], _column_type(row[1])) for row in described)
+        has_rowid = not any(row[3] for row in found if row[:3] == path)
+        has_rowid &= "rowid" not in (column.name.lower() for column in columns)
+        key = tuple(row[0] for row in described if row[3] == "PRI")
+        return Table(name or path[-1], relation, columns, key, Sql("rowid") if has_rowid else None)
+
+    @contextmanager
+    def _explained(self, statement: Sql) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.OutOfMemoryException as error:
+            raise DatabaseError(
+                f"DuckDB ran out of room: {str(error).splitlines()[0]} Raise memory_limit, or set scratch_dir."
+            ) from None
+        except duckdb.Error as error:
+            raise DatabaseError(f"DuckDB refused a statement: {error}") from None
+
+    def _execute(self, statement: Sql) -> None:
+        self.connection.execute(statement)
+
+    def _rows(self, query: Sql) -> list[tuple[Any, ...]]:
+        return self.connection.execute(query).fetchall()
+
+    def _arrays(self, query: Sql) -> Arrays:
+        columns = self.connection.execute(query).fetchnumpy()
+        return {
+            name: column.astype(float).filled(np.nan) if isinstance(column, np.ma.MaskedArray) else np.asarray(column)
+            for name, column in columns.items()
+        }
+
+    def _upload(self, name: Sql, columns: Upload) -> None:
+        # Joins to a real table use its statistics, and are three times faster than joins to Arrow data.
+        arrow = pa.table({column: pa.array(values, from_pandas=True) for column, values in columns.items()})
+        listed = (f"CAST({f.name} AS BIT) AS {f.name}" if pa.types.is_binary(f.type) else f.name for f in arrow.schema)
+        self.connection.register(f"{name}_arrow", arrow)
+        self._store(name, Sql(f"SELECT {', '.join(listed)} FROM {name}_arrow"))
+        self.connection.unregister(f"{name}_arrow")
+
+
+def _column_type(name: str) -> ColumnType:
+    if name.endswith("]"):
+        return "other"
+    return next((type for pattern, type in _TYPES.items() if re.fullmatch(pattern, name, re.DOTALL)), "other")

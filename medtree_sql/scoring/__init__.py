@@ -1,0 +1,1 @@
+"""Applying a model: the scoring SQL, predictions and metrics."""

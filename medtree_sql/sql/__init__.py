@@ -1,0 +1,1 @@
+"""SQL text: dialects, templates and conditions. Needs no connection."""

@@ -1,0 +1,140 @@
+"""Portable SQL expressions. Each engine's subclass states only where it differs."""
+
+from datetime import datetime, timedelta
+
+from medtree_sql.columns import ColumnType
+from medtree_sql.errors import MedtreeError
+from medtree_sql.sql.render import Sql
+
+EPOCH = datetime(1970, 1, 1)
+
+
+class Dialect:
+    name: str
+    double_type = Sql("DOUBLE")
+    bigint_type = Sql("BIGINT")
+    integer_type = Sql("INTEGER")
+    quote = '"'
+    # Reading one column again is cheap, so a source that would not shrink is not copied before it is profiled.
+    columnar = False
+    # A WITH query named several times is computed once.
+    shares_ctes = True
+    materialized = Sql("MATERIALIZED")
+    has_nan = False
+    max_case_nesting = 100
+    max_in_list = 10_000
+
+    # Names and values
+
+    def ident(self, name: str) -> Sql:
+        return Sql(self.quote + name.replace(self.quote, self.quote * 2) + self.quote)
+
+    def path(self, parts: tuple[str, ...]) -> Sql:
+        return Sql(".".join(self.ident(part) for part in parts))
+
+    def text_literal(self, value: str) -> Sql:
+        if "\0" in value:
+            raise MedtreeError(f"The value {value!r} holds a NUL character, which SQL cannot carry. Remove it.")
+        return Sql("'" + value.replace("'", "''") + "'")
+
+    def double_literal(self, value: float) -> Sql:
+        """An exponent makes it a double, and 15 or fewer digits are read exactly by every engine."""
+        short = f"{value:.15g}"
+        if float(short) != value or abs(value) >= 1e15 or 0 < abs(value) < 1e-4:
+            return Sql(f"{value:.17e}")
+        return Sql(f"{short}e0")
+
+    def moment_literal(self, seconds: float) -> Sql:
+        return Sql(f"TIMESTAMP '{EPOCH + timedelta(seconds=seconds)}'")
+
+    def code_literal(self, level: str, type: ColumnType) -> Sql:
+        """A level, comparable with `code` of a column of that type."""
+        if type == "integer":
+            return Sql(int(level))
+        if type == "real":
+            return self.double_literal(float(level))
+        if type == "boolean":
+            return Sql(int(level == "true"))
+        if type == "date":
+            return self.moment_literal((datetime.fromisoformat(level) - EPOCH).total_seconds())
+        return self.text_literal(level)
+
+    # A user's column, read as the product needs it
+
+    def double(self, value: Sql) -> Sql:
+        return Sql(f"CAST({value} AS {self.double_type})")
+
+    def bigint(self, value: Sql) -> Sql:
+        return Sql(f"CAST({value} AS {self.bigint_type})")
+
+    def integer(self, value: Sql) -> Sql:
+        return Sql(f"CAST({value} AS {self.integer_type})")
+
+    def number(self, column: Sql) -> Sql:
+        """As a double, with NaN as NULL."""
+        return Sql(f"NULLIF({self.double(column)}, 'NaN')") if self.has_nan else self.double(column)
+
+    def text(self, column: Sql) -> Sql:
+        """As text that is equal only to the very same characters."""
+        raise NotImplementedError
+
+    def flag(self, column: Sql) -> Sql:
+        """A boolean or bit as 0 or 1."""
+        return self.integer(column)
+
+    def moment(self, column: Sql) -> Sql:
+        """A date or time, comparable with `moment_literal`."""
+        return Sql(f"CAST({column} AS TIMESTAMP)")
+
+    def seconds(self, column: Sql) -> Sql:
+        """A date or time as seconds since 1970, in a double."""
+        raise NotImplementedError
+
+    def code(self, column: Sql, type: ColumnType) -> Sql:
+        """A column of codes, for grouping and for comparing with `code_literal`."""
+        if type == "integer":
+            return column
+        return {"real": self.number, "boolean": self.flag, "date": self.moment}.get(type, self.text)(column)
+
+    def measure(self, column: Sql, type: ColumnType) -> Sql:
+        """A numeric or date column as a number."""
+        if type == "integer":
+            return column
+        return self.seconds(column) if type == "date" else self.number(column)
+
+    # Arithmetic
+
+    def ln(self, value: Sql) -> Sql:
+        return Sql(f"LN({value})")
+
+    def floor_to_integer(self, value: Sql) -> Sql:
+        """Of a value that is not negative."""
+        return self.integer(Sql(f"FLOOR({value})"))
+
+    def least(self, first: Sql, second: Sql) -> Sql:
+        """Of two values that are not NULL."""
+        return Sql(f"LEAST({first}, {second})")
+
+    def greatest(self, first: Sql, second: Sql) -> Sql:
+        return Sql(f"GREATEST({first}, {second})")
+
+    def bits(self, word: Sql, shift: Sql | int, mask: Sql | int) -> Sql:
+        """A bit field of a BIGINT that is not negative."""
+        return self.integer(Sql(f"({word} >> {shift}) & {mask}"))
+
+    def byte_at(self, blob: Sql, index: Sql, bits: int) -> Sql:
+        """The byte at a 0-based index of an uploaded blob. Only its lowest `bits` bits can be set."""
+        raise NotImplementedError
+
+    # Keys
+
+    def is_integer_text(self, text: Sql) -> Sql:
+        """Whether text is an integer of at most 18 digits, spelt with no plus sign or leading zero."""
+        raise NotImplementedError
+
+    def text_hash(self, text: Sql) -> Sql:
+        """The first eight hex digits of the SHA-256 of the UTF-8 text, as a BIGINT."""
+        raise NotImplementedError
+
+    def create_view(self, name: Sql, select: Sql) -> Sql:
+        return Sql(f"CREATE VIEW {name} AS\n{select}")

@@ -1,0 +1,25 @@
+from medtree_sql.sql.dialect import Dialect
+from medtree_sql.sql.render import Sql
+
+
+class DuckDB(Dialect):
+    name = "duckdb"
+    columnar = True
+    has_nan = True
+
+    def text(self, column: Sql) -> Sql:
+        return Sql(f'CAST({column} AS VARCHAR) COLLATE "binary"')
+
+    def seconds(self, column: Sql) -> Sql:
+        return Sql(f"epoch({self.moment(column)})")
+
+    def byte_at(self, blob: Sql, index: Sql, bits: int) -> Sql:
+        # Blobs are uploaded as BIT, the only type here with fast access by position.
+        terms = (f"get_bit({blob}, {index} * 8 + {7 - bit})" + (f" * {1 << bit}" if bit else "") for bit in range(bits))
+        return Sql(f"({' + '.join(terms)})")
+
+    def is_integer_text(self, text: Sql) -> Sql:
+        return Sql(f"regexp_full_match({text}, '0|-?[1-9][0-9]{{0,17}}')")
+
+    def text_hash(self, text: Sql) -> Sql:
+        return Sql(f"CAST('0x' || substr(sha256({text}), 1, 8) AS BIGINT)")

@@ -1,0 +1,48 @@
+"""Rendering the templates. Only text marked as `Sql` can reach a statement."""
+
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+if TYPE_CHECKING:
+    from medtree_sql.sql.dialect import Dialect
+
+
+class Sql(str):
+    """Text that is SQL already: written by us, or a name or value that a dialect has quoted."""
+
+    __slots__ = ()
+
+
+def joined(parts: Iterable[Sql], separator: str = ", ") -> Sql:
+    return Sql(separator.join(parts))
+
+
+def _only_sql(value: Any) -> Any:
+    if isinstance(value, Sql | Integral) and not isinstance(value, bool):
+        return value
+    raise TypeError(f"a template was given {type(value).__name__}; quote names with ident and values with literal")
+
+
+@cache
+def _environment(engine: str) -> jinja2.Environment:
+    root = files("medtree_sql.sql_templates")
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([str(root / "engines" / engine), str(root)]),
+        undefined=jinja2.StrictUndefined,
+        finalize=_only_sql,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters["commas"] = joined
+    return environment
+
+
+def render(template: str, dialect: "Dialect", /, **values: Any) -> Sql:
+    """Render sql_templates/<template>.sql.j2, or the engine's own version of it. The dialect is `d` there."""
+    return Sql(_environment(dialect.name).get_template(f"{template}.sql.j2").render(d=dialect, **values).strip())

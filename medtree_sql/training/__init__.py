@@ -1,0 +1,1 @@
+"""Growing and cross-validating trees from statistics that the database computes."""

@@ -1,0 +1,1 @@
+"""Nodes, split rules, pruning and the model file. No I/O."""

@@ -1,0 +1,101 @@
+"""Trees and IF-THEN rules as plain text."""
+
+from collections.abc import Iterator
+
+from medtree_sql.config import Language
+from medtree_sql.tree.forest import Forest
+from medtree_sql.tree.nodes import Node, Tree
+from medtree_sql.tree.rules import Wording, branch_condition
+
+_WORDS = {
+    "en": {
+        "title": "{algorithm} {task} of {target}{by}: {rows:,} cases",
+        "regression": "regression",
+        "classification": "classification",
+        "by": " by {by}",
+        "left out": "Left out {rows:,}: {reason}",
+        "node": "n={n:,}, {prediction}",
+        "rule": "IF {rule} THEN {target} = {prediction}",
+        "strength": " (support {support:.1%}, confidence {confidence:.1%})",
+        "size": " (support {support:.1%})",
+    },
+    "zh": {
+        "title": "{algorithm} {task}，目标 {target}{by}：{rows:,} 例",
+        "regression": "回归树",
+        "classification": "分类树",
+        "by": "，按 {by} 分别建树",
+        "left out": "未纳入 {rows:,} 例：{reason}",
+        "node": "{n:,} 例，{prediction}",
+        "rule": "如果 {rule} 则 {target} = {prediction}",
+        "strength": "（支持度 {support:.1%}，置信度 {confidence:.1%}）",
+        "size": "（支持度 {support:.1%}）",
+    },
+}
+_LEVELS_SHOWN = 8
+
+
+def headline(forest: Forest, language: Language = "en") -> list[str]:
+    """What was fitted, and which rows were left out."""
+    words, wording, options = _WORDS[language], Wording(forest, language), forest.fit_options
+    target = wording.column(forest.target.name)
+    title = words["title"].format(
+        algorithm=options.algorithm.upper(),
+        task=words[forest.task],
+        target=f"ln({target})" if options.log else target,
+        by=words["by"].format(by=wording.column(forest.by.name)) if forest.by else "",
+        rows=forest.rows_used,
+    )
+    return [title, *(words["left out"].format(rows=n, reason=reason) for reason, n in forest.left_out.items())]
+
+
+def describe(forest: Forest, language: Language = "en") -> str:
+    wording = Wording(forest, language, _LEVELS_SHOWN)
+    lines = headline(forest, language)
+    for tree in forest.trees:
+        lines += ["", *group_heading(wording, tree), *_drawn(wording, tree, tree.root, wording.rule(()), "", "")]
+    return "\n".join(lines)
+
+
+def if_then_rules(forest: Forest, language: Language = "en") -> str:
+    words, wording = _WORDS[language], Wording(forest, language)
+    lines = []
+    for tree in forest.trees:
+        lines += group_heading(wording, tree)
+        for node, path in tree.walk():
+            if tree.is_leaf(node):
+                rule = words["rule"].format(
+                    rule=wording.rule(path), target=wording.column(forest.target.name), prediction=_said(wording, node)
+                )
+                confidence = _confidence(node)
+                strength = words["size" if confidence is None else "strength"]
+                share = node.weight / tree.root.weight
+                lines.append(f"[{node.id}] {rule}{strength.format(support=share, confidence=confidence)}")
+    return "\n".join(lines)
+
+
+def group_heading(wording: Wording, tree: Tree) -> list[str]:
+    by = wording.forest.by
+    return [f"{wording.column(by.name)} = {wording.level(by.name, str(tree.group))}"] if by else []
+
+
+def _drawn(wording: Wording, tree: Tree, node: Node, condition: str, lead: str, indent: str) -> Iterator[str]:
+    confidence = _confidence(node)
+    prediction = _said(wording, node) + ("" if confidence is None else f" ({confidence:.0%})")
+    figures = _WORDS[wording.language]["node"].format(n=node.n, prediction=prediction)
+    yield f"{lead}[{node.id}] {condition}: {figures}" + (" *" if tree.is_leaf(node) else "")
+    children = tree.children(node)
+    for branch, child in enumerate(children):
+        twig, stem = ("└─ ", "   ") if child is children[-1] else ("├─ ", "│  ")
+        text = wording.condition(branch_condition(node, branch))
+        yield from _drawn(wording, tree, child, text, indent + twig, indent + stem)
+
+
+def _confidence(node: Node) -> float | None:
+    return node.class_weights[int(node.value)] / node.weight if node.class_weights and node.weight else None
+
+
+def _said(wording: Wording, node: Node) -> str:
+    value = wording.forest.prediction(node)
+    if isinstance(value, str):
+        return wording.level(wording.forest.target.name, value)
+    return f"{value:,.2f}" if abs(value) >= 100 else f"{value:.4g}"
