@@ -8,8 +8,23 @@ from medtree_sql.errors import MedtreeError
 # Loaded on first use, so that `medtree --help` starts no data library.
 _HOMES = {
     "Model": "api.model",
-    "fit": "api.fitting",
     "load": "api.model",
+    "fit": "api.fitting",
+    "predict": "api.predicting",
+    "check": "api.checking",
+    "standards": "api.payments",
+    "audit": "api.payments",
+    "evaluate": "api.evaluating",
+    "write_report": "api.reporting",
+    "compare": "api.comparing",
+    "publish": "api.publishing",
+    "rollback": "api.publishing",
+    "models": "api.publishing",
+    "load_registered": "api.publishing",
+    "diff": "api.diffing",
+    "run": "jobs.running",
+    "schedule": "jobs.scheduling",
+    "demo": "demonstration",
 }
 
 __all__ = ["MedtreeError"]

@@ -11,9 +11,23 @@ from medtree_sql.errors import MedtreeError, UsageError
 
 # name: (module, summary). A module is imported only to run its command, so that help is instant.
 COMMANDS = {
+    "demo": ("demonstration", "Make a synthetic warehouse and run the payment study on it."),
+    "check": ("checking", "Test a connection, and show how each column will be treated."),
+    "standards": ("payments", "Set payment standards and limits for every disease."),
     "fit": ("fitting", "Grow a tree, or one per disease, inside the database."),
     "show": ("models", "Print a model's trees, rules and tables."),
+    "report": ("reporting", "Write a model's HTML report."),
     "export": ("models", "Write a model as a SQL SELECT or view."),
+    "predict": ("predicting", "Score a table into a file."),
+    "evaluate": ("evaluating", "Measure a model's error on a table."),
+    "audit": ("payments", "Find claims over their limit, and compare hospitals."),
+    "compare": ("comparing", "Compare algorithms over sample sizes and repeated splits."),
+    "publish": ("publishing", "Register a model and switch its view to it."),
+    "rollback": ("publishing", "Switch a view back to its previous version."),
+    "models": ("publishing", "List a registry's models and versions."),
+    "diff": ("diffing", "Show what changed between two models."),
+    "run": ("jobs", "Do a job once: refit, check, report, score."),
+    "schedule": ("jobs", "Set up recurring scoring and refits."),
 }
 
 
