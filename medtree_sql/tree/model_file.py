@@ -14,6 +14,7 @@ from medtree_sql.columns import ColumnType
 from medtree_sql.errors import MedtreeError
 from medtree_sql.tree.forest import FORMAT_VERSION, Feature, Forest
 from medtree_sql.tree.nodes import Node, Split, Tree
+from medtree_sql.tree.study import Study
 
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # the years 1 and 9999
 
@@ -78,6 +79,32 @@ def _check(forest: Forest) -> None:
         _check_shape(tree)
         for node in tree.nodes:
             _check_node(node, features, len(forest.classes))
+    for rule in forest.cleaning:
+        _require(rule.test.is_test and rule.test.is_well_formed, f"the cleaning rule {rule.name!r} is malformed")
+        for term in rule.test.walk():
+            _check_levels(term.levels, term.column.type if term.column else "text")
+    if forest.study:
+        _check_study(forest, forest.study)
+
+
+def _check_study(forest: Forest, study: Study) -> None:
+    _require(not forest.classes and forest.fit_options.log, "it has standards but does not fit a log payment")
+    _require([d.group for d in study.diseases] == [t.group for t in forest.trees], "its standards do not fit its trees")
+    for tree, disease in zip(forest.trees, study.diseases, strict=True):
+        leaves = [leaf.id for leaf in tree.leaves()]
+        _require([group.leaf for group in disease.groups] == leaves, "its standards do not fit its leaves")
+        _require(all(node.default is not None for node in tree.inner_nodes()), "some claims would get no group")
+        _require(0 < disease.totals.n == sum(group.n for group in disease.groups), "its cases do not add up")
+        cells = [(name, cell) for name, cells in disease.factors.items() for cell in cells]
+        amounts = [amount for _, amount in disease.quantiles] + [cell.amount for _, cell in cells]
+        for group in disease.groups:
+            figures = (group.mean, group.median, group.p25, group.p75, group.standard, group.limit)
+            amounts += [amount for amount in (*figures, *(group.whiskers or ())) if amount is not None]
+        _require(all(0 < amount < 1e100 for amount in amounts), "an amount is not positive")
+        counts = [study.totals.n, *(group.n for group in disease.groups), *(cell.n for _, cell in cells)]
+        _require(all(0 < count < 2**63 for count in counts), "a group or cell has an impossible size")
+        days = [edge for name, cell in cells if name in study.date_factors for edge in (cell.low, cell.high) if edge]
+        _require(all(_FIRST_SECOND <= edge <= _LAST_SECOND for edge in days), "a date is out of range")
 
 
 def _check_shape(tree: Tree) -> None:
