@@ -1,0 +1,1 @@
+"""Job files: doing their steps once, and having them done regularly."""

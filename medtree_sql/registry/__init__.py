@@ -1,0 +1,1 @@
+"""Model versions kept in the database, and the views that put them into service."""
