@@ -1,0 +1,75 @@
+"""Reading users' files into DuckDB, and writing results back out.
+
+Text files and sheets flow one way: cells of text, then the table found among them, then a type for each column.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from medtree_sql.columns import ColumnHints
+from medtree_sql.config import SourceOptions
+from medtree_sql.errors import MedtreeError, UsageError
+from medtree_sql.files.cells import CELLS, Cells, Connection, ident
+from medtree_sql.files.column_types import Typist
+from medtree_sql.files.delimited import read_delimited
+from medtree_sql.files.layout import find_table
+from medtree_sql.files.typed import load_arff, load_parquet, load_spss
+from medtree_sql.files.workbook import read_workbook
+from medtree_sql.files.writing import write_query
+
+__all__ = ["SUFFIXES", "LoadedFile", "load_file", "write_query"]
+
+_RELATION = "medtree_file"
+_TEXT = frozenset({".csv", ".tsv", ".txt"})
+_WORKBOOKS = frozenset({".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"})
+_TYPED = {".parquet": load_parquet, ".sav": load_spss, ".zsav": load_spss, ".arff": load_arff}
+SUFFIXES: frozenset[str] = _TEXT | _WORKBOOKS | frozenset(_TYPED)
+
+
+@dataclass(frozen=True)
+class LoadedFile:
+    relation: str
+    notes: tuple[str, ...]
+    value_labels: dict[str, dict[str, str]]
+
+
+def load_file(
+    connection: duckdb.DuckDBPyConnection, path: Path, scratch: Path, options: SourceOptions, hints: ColumnHints
+) -> LoadedFile:
+    """Make a temporary table, or for Parquet a view, of the file's rows in their order."""
+    suffix = path.suffix.lower()
+    if options.sheet is not None and suffix not in _WORKBOOKS:
+        raise UsageError(f"{path.name} is not a workbook, so it has no sheets. Leave out --sheet.")
+    try:
+        if path.stat().st_size == 0:
+            raise MedtreeError(f"{path.name} is empty. Export it again.")
+        if suffix in _TYPED:
+            notes, value_labels = _TYPED[suffix](connection, path, _RELATION, options, hints)
+            return LoadedFile(_RELATION, tuple(notes), value_labels)
+        if suffix in _TEXT:
+            cells = read_delimited(connection, path, scratch, options)
+        else:
+            cells = read_workbook(connection, path, options, hints)
+        _store_table(connection, cells, options, hints)
+        return LoadedFile(_RELATION, tuple(cells.notes), {})
+    except OSError as error:
+        raise MedtreeError(
+            f"Cannot read {path}: {error.strerror or error}. Check that no other program has it locked, "
+            "and that the scratch folder has room."
+        ) from None
+    except duckdb.OutOfMemoryException:
+        raise MedtreeError(
+            f"There is no room to read {path.name}. Raise --memory-limit or set --scratch-dir."
+        ) from None
+    except (duckdb.IOException, duckdb.InvalidInputException) as error:
+        raise MedtreeError(f"Cannot read {path.name}: {str(error).splitlines()[0]}. Export it again.") from None
+
+
+def _store_table(connection: Connection, cells: Cells, options: SourceOptions, hints: ColumnHints) -> None:
+    names = find_table(connection, cells, hints)
+    values = Typist(connection, cells, options, hints).values(names)
+    listed = ", ".join(f"{values[index]} AS {ident(name)}" for index, name in names.items())
+    connection.execute(f"CREATE TEMP TABLE {_RELATION} AS SELECT {listed} FROM {CELLS}")
+    connection.execute(f"DROP TABLE {CELLS}")

@@ -1,0 +1,249 @@
+"""Choosing each column's type from its cells, and refusing where a guess could change a result."""
+
+from functools import cached_property
+from typing import NoReturn
+
+from medtree_sql.columns import ColumnHints, ColumnType, match_name
+from medtree_sql.config import SourceOptions
+from medtree_sql.errors import MedtreeError
+from medtree_sql.files import spellings
+from medtree_sql.files.cells import CELLS, TOP_ROWS, Cells, Connection, matched, shown
+from medtree_sql.files.codes import code_value
+from medtree_sql.files.spellings import DATES, NUMBERS, Kind, fits, tidy
+from medtree_sql.files.survey import Group, Survey, survey
+
+_SAMPLE_ROWS = 2_000
+_TRUE, _FALSE = r"(?i)true|t|yes|y|1(\.0)?|是", r"(?i)false|f|no|n|0(\.0)?|否"
+_PLAIN = {
+    "BIGINT": spellings.PLAIN_WHOLE,
+    "DOUBLE": spellings.PLAIN_NUMBER,
+    "DATE": spellings.PLAIN_DATE,
+    "TIMESTAMP": spellings.PLAIN_MOMENT,
+}
+_CURRENCIES = {"元": "¥", "RMB": "¥", "CNY": "¥", "USD": "$", "EUR": "€"}
+
+
+def demanded_types(hints: ColumnHints, names: list[str]) -> dict[str, ColumnType]:
+    """By the file's own spelling of each name. "real" stands for any number."""
+    demanded: dict[str, ColumnType] = {}
+    for name, type in hints.types.items():
+        if (match := match_name(name, names)) is not None and type != "other":
+            demanded[match] = "real" if type == "integer" else type
+    demanded |= dict.fromkeys(matched(hints.codes, names), "text")
+    return demanded | dict.fromkeys(matched(hints.numbers, names), "real")
+
+
+class Typist:
+    """Gives the SQL that turns columns of text cells into typed values."""
+
+    def __init__(self, connection: Connection, cells: Cells, options: SourceOptions, hints: ColumnHints) -> None:
+        self.connection, self.cells, self.options, self.hints = connection, cells, options, hints
+        self.names: dict[int, str] = {}
+        self.demanded: dict[int, ColumnType] = {}
+
+    def values(self, names: dict[int, str]) -> dict[int, str]:
+        by_name = demanded_types(self.hints, list(names.values()))
+        self.names = names
+        self.demanded = {index: by_name[name] for index, name in names.items() if name in by_name}
+        needed = names.values() if self.hints.needed is None else matched(self.hints.needed, names.values())
+        used = [index for index, name in names.items() if name in needed or index in self.demanded]
+
+        values = self._plain_values([index for index in used if self.demanded.get(index) in (None, "real", "date")])
+        unsettled = [index for index in used if index not in values]
+        surveys = self._surveys([index for index in unsettled if self.demanded.get(index) not in ("text", "boolean")])
+        for index in unsettled:
+            if self.demanded.get(index) == "boolean":
+                values[index] = self._booleans(index)
+            else:
+                typed = self._surveyed_value(index, surveys[index]) if index in surveys else None
+                values[index] = typed or code_value(self.connection, self.cells, index, names[index])
+        return {index: values.get(index, f"nullif(c{index}, '')") for index in names}
+
+    # Clean columns, which need only one test of each cell and a cast
+
+    def _plain_values(self, indexes: list[int]) -> dict[int, str]:
+        guesses = {index: type for index in indexes if (type := self._plain_type(index))}
+        if not guesses:
+            return {}
+        tests = []
+        for index, type in guesses.items():
+            valid = f" AND TRY_CAST(c{index} AS {type}) IS NOT NULL" if type in ("DATE", "TIMESTAMP") else ""
+            tests.append(f"bool_and(c{index} = '' OR ({fits(f'c{index}', _PLAIN[type])}{valid}))")
+        (passed,) = self.connection.execute(f"SELECT {', '.join(tests)} FROM {CELLS}").fetchall()
+        return {
+            index: self._narrowed(f"CAST(nullif(c{index}, '') AS {type})") if type == "DOUBLE" else
+            f"CAST(nullif(c{index}, '') AS {type})"
+            for (index, type), plain in zip(guesses.items(), passed, strict=True)
+            if plain
+        }  # fmt: skip
+
+    def _plain_type(self, index: int) -> str | None:
+        """The type that the column's first cells suggest, if they are spelt plainly."""
+        first = self._first_cells[index]
+        allowed = {"real": ["BIGINT", "DOUBLE"], "date": ["DATE", "TIMESTAMP"]}.get(
+            self.demanded.get(index, ""), _PLAIN
+        )
+        type = next((type for type in allowed if spellings.all_fit(first, _PLAIN[type])), None)
+        if type == "DOUBLE" and index not in self.cells.stored_numbers:
+            certain = Kind.POINT in map(spellings.number_kind, first)
+            return type if certain and self.options.decimal != "," else None
+        return type if first else None
+
+    @cached_property
+    def _first_cells(self) -> dict[int, list[str]]:
+        listed = ", ".join(f"c{index}" for index in self.names)
+        rows = self.connection.execute(f"SELECT {listed} FROM {CELLS} LIMIT {TOP_ROWS}").fetchall()
+        return {index: [row[at] for row in rows if row[at]] for at, index in enumerate(self.names)}
+
+    def _narrowed(self, number: str) -> str:
+        """As integers if all are whole, so that 12.0 reads as 12 does."""
+        fraction = f"SELECT 1 FROM {CELLS} WHERE {number} % 1 <> 0 OR abs({number}) > 9e15 LIMIT 1"
+        return number if self.connection.execute(fraction).fetchall() else f"CAST({number} AS BIGINT)"
+
+    # Every other column
+
+    def _surveys(self, indexes: list[int]) -> dict[int, Survey]:
+        """Leaves out the columns that a sample shows to be words beyond doubt."""
+        ((rows,),) = self.connection.execute(f"SELECT count(*) FROM {CELLS}").fetchall()
+        every = max(1, rows // _SAMPLE_ROWS)
+        samples = survey(self.connection, indexes, every)
+        if every == 1:
+            return samples
+        return {
+            index: survey(self.connection, [index])[index]
+            for index, sample in samples.items()
+            if index in self.demanded or sample.count(Kind.WORD) < 50 + 2 * sample.count(*NUMBERS, *DATES)
+        }
+
+    def _surveyed_value(self, index: int, found: Survey) -> str | None:
+        """None for a column of codes."""
+        demanded = self.demanded.get(index)
+        if demanded == "real":
+            return self._numbers(index, found)
+        if demanded == "date":
+            return self._dates(index, found)
+        kinds = max(NUMBERS, DATES, key=lambda kinds: found.count(*kinds))
+        fitting, strays = found.count(*kinds), found.other_than(kinds)
+        stray_cells = sum(group.cells for group in strays)
+        if fitting <= stray_cells:
+            return None
+        if codes := found.of(Kind.CODE):
+            self._note(index, f"is read as codes, since {shown(codes[0].text)} would lose digits as a number")
+            return None
+        few_words_among_many_values = sum(group.distinct for group in strays) * 4 <= found.distinct(*kinds)
+        if stray_cells > max(2, fitting // 9) and not few_words_among_many_values:
+            self._note(
+                index, f"is read as codes, since {stray_cells:,} cells hold text such as {shown(strays[0].text)}"
+            )
+            return None
+        return self._numbers(index, found) if kinds == NUMBERS else self._dates(index, found)
+
+    def _numbers(self, index: int, found: Survey) -> str:
+        self._refuse_strays(index, found, NUMBERS, "a number")
+        mark = self._decimal_mark(index, found)
+        if misfits := found.of(Kind.COMMA if mark == "." else Kind.POINT):
+            self._refuse(index, misfits[0], f"is not a number with the decimal mark {mark!r}", "Correct the cell")
+        units = {_CURRENCIES.get(group.unit, group.unit): group for group in reversed(found.of(*NUMBERS))}
+        if len(units.keys() - {""}) > 1 or ("%" in units and len(units) > 1):
+            first, other, *_ = sorted(units.values(), key=lambda group: (not group.unit, group.rowid))
+            self._refuse(index, other, f"is not in the same unit as {shown(first.text)}", "Write them all in one unit")
+        self._note_missing(index, found)
+        digits = (
+            f"CASE WHEN regexp_matches(c{index}, '[0-9０-９]') THEN {spellings.digits(tidy(f'c{index}'), mark)} END"
+        )
+        if "%" in units:
+            self._note(index, "holds percentages, which are read as fractions: 85% is 0.85")
+            return f"CAST({digits} AS DOUBLE) / 100"
+        if not found.of(*set(NUMBERS) - {Kind.WHOLE, Kind.CODE}) and self._fit_bigint(digits):
+            return f"CAST({digits} AS BIGINT)"
+        return self._narrowed(f"CAST({digits} AS DOUBLE)")
+
+    def _fit_bigint(self, digits: str) -> bool:
+        """Such integers must not pass through a double, which would round the long ones."""
+        misfit = f"SELECT 1 FROM {CELLS} WHERE NOT {fits(digits, '[+-]?[0-9]{1,18}')} LIMIT 1"
+        return not self.connection.execute(misfit).fetchall()
+
+    def _decimal_mark(self, index: int, found: Survey) -> str:
+        if index in self.cells.stored_numbers:
+            return "."
+        if self.options.decimal:
+            return self.options.decimal
+        points, commas = found.count(Kind.POINT), found.count(Kind.COMMA)
+        if commas > points:
+            # Beside columns with decimal points, 1,2 is more likely a list of codes.
+            if "." in self._marks_besides(index) and self.cells.separator == "," and index not in self.demanded:
+                self._refuse(index, found.of(Kind.COMMA)[0], "may be a number or a list", 'Set --decimal ","')
+            return ","
+        doubtful = found.of(Kind.COMMA_OR_THOUSANDS, Kind.POINT_OR_THOUSANDS)
+        if points or not doubtful:
+            return "."
+        marks = self._marks_besides(index)
+        european = self.cells.separator == ";"
+        if marks == {"."} or (not marks and not european and not found.of(Kind.COMMA_OR_THOUSANDS)):
+            return "."
+        if marks == {","} and european:
+            return ","
+        self._refuse(
+            index, doubtful[0], "may have a decimal mark or a thousands mark", 'Set --decimal "." or --decimal ","'
+        )
+
+    def _marks_besides(self, index: int) -> set[str]:
+        """The decimal marks that the first cells of the other numeric columns leave in no doubt."""
+        marks = set()
+        for other, first in self._first_cells.items():
+            if other != index and other not in self.cells.stored_numbers and self.demanded.get(other) != "text":
+                kinds = set(map(spellings.number_kind, first))
+                if not kinds & {None, Kind.CODE}:
+                    marks |= {mark for mark, kind in ((".", Kind.POINT), (",", Kind.COMMA)) if kind in kinds}
+        return marks
+
+    def _dates(self, index: int, found: Survey) -> str:
+        text = tidy(f"c{index}")
+        if found.of(Kind.WHOLE) and not found.other_than([Kind.WHOLE]):
+            compact = f"CASE WHEN {fits(text, '[0-9]{8}')} THEN CAST(try_strptime({text}, '%Y%m%d') AS DATE) END"
+            self._refuse_unread(index, f"{fits(text, '.*[0-9].*')} AND {compact} IS NULL", "a date such as 2024-01-31")
+            return compact
+        self._refuse_strays(index, found, DATES, "a date such as 2024-01-31")
+        day_first, month_first = found.count(Kind.DAY_FIRST), found.count(Kind.MONTH_FIRST)
+        order = self.options.date_order or ("mdy" if month_first > day_first else "dmy")
+        if misfits := found.of(Kind.MONTH_FIRST if order == "dmy" else Kind.DAY_FIRST):
+            self._refuse(index, misfits[0], f"is not a date in the order {order}", "Write all the dates one way")
+        if (doubtful := found.of(Kind.EITHER_FIRST)) and not (self.options.date_order or day_first or month_first):
+            self._refuse(index, doubtful[0], "may have the day or the month first", "Set --date-order to dmy or mdy")
+        self._note_missing(index, found)
+        type = "TIMESTAMP" if any(group.has_time for group in found.of(*DATES)) else "DATE"
+        return f"CAST({spellings.moment(text, order)} AS {type})"
+
+    def _booleans(self, index: int) -> str:
+        text = tidy(f"c{index}")
+        value = f"CASE WHEN {fits(text, _TRUE)} THEN true WHEN {fits(text, _FALSE)} THEN false END"
+        self._refuse_unread(index, f"NOT {fits(text, spellings.MISSING + '|')} AND {value} IS NULL", "true or false")
+        return value
+
+    # Messages
+
+    def _note(self, index: int, text: str) -> None:
+        self.cells.notes.append(f"The column {self.names[index]!r} {text}.")
+
+    def _note_missing(self, index: int, found: Survey) -> None:
+        for group in found.of(Kind.MISSING):
+            self._note(index, f"has {shown(group.text)} or the like, read as missing, in {group.cells:,} of its cells")
+
+    def _refuse_unread(self, index: int, condition: str, noun: str) -> None:
+        unread = f"SELECT rowid, c{index} FROM {CELLS} WHERE {condition} ORDER BY rowid LIMIT 1"
+        for rowid, text in self.connection.execute(unread).fetchall():
+            self._refuse(index, Group(Kind.WORD, "", 1, 1, rowid, text, False), f"is not {noun}", "Correct the cell")
+
+    def _refuse_strays(self, index: int, found: Survey, kinds: tuple[Kind, ...], noun: str) -> None:
+        if strays := found.other_than(kinds):
+            others = sum(group.cells for group in strays) - 1
+            fault = f"is not {noun}" + (f" (nor {'is' if others == 1 else 'are'} {others:,} more)" if others else "")
+            self._refuse(index, strays[0], fault, "Correct or empty such cells")
+
+    def _refuse(self, index: int, group: Group, fault: str, remedy: str) -> NoReturn:
+        if index not in self.demanded:
+            remedy += ", read the column as codes with --categorical, or leave it out with --exclude or --features"
+        raise MedtreeError(
+            f"In {self.cells.source}, column {self.names[index]!r}, {self.cells.place(group.rowid)}: "
+            f"{shown(group.text)} {fault}. {remedy}."
+        )
