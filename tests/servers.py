@@ -23,8 +23,8 @@ SLOW = ("mysql", "spark")
 
 
 def engines(*names):
-    """Parameters for these engines, with the slow ones marked."""
-    return [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in names]
+    """Parameters for these engines, or for all, with the slow ones marked."""
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in names or DATABASES]
 
 
 def on(*names):
@@ -32,7 +32,7 @@ def on(*names):
     return pytest.mark.parametrize("database", engines(*names), indirect=True)
 
 
-@pytest.fixture(params=engines(*DATABASES))
+@pytest.fixture(params=engines())
 def database(request, new_database):
     """An empty database, on each engine in turn."""
     return new_database(request.param)

@@ -13,8 +13,8 @@ def find_table(name: str | None, tables: Sequence[TablePath], visible: Sequence[
     """`tables` are full paths. `visible` are those that a bare name reaches, in the engine's search order."""
     shown = [path[-1] for path in visible] + [".".join(path[-2:]) for path in tables if path not in visible]
     if name is None:
-        if len(tables) == 1:
-            return tables[0]
+        if len(visible or tables) == 1:
+            return (visible or tables)[0]
         raise MedtreeError(
             f"Name the table to read, one of: {listed(shown, 30)}." if tables else "The database has no tables to read."
         )

@@ -10,13 +10,13 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from medtree_sql.columns import Column, ColumnType
+from medtree_sql.columns import Column, ColumnHints, ColumnType
 from medtree_sql.config import SourceOptions
 from medtree_sql.db.catalog import find_table
-from medtree_sql.db.session import Arrays, Session, Table, Upload
+from medtree_sql.db.session import Arrays, Session, Table, Upload, arrow_table
 from medtree_sql.errors import DatabaseError
 from medtree_sql.sql.dialects import dialect_named
-from medtree_sql.sql.render import Sql
+from medtree_sql.sql.render import Sql, render
 
 _TYPES: dict[str, ColumnType] = {
     r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,0\)": "integer",
@@ -58,30 +58,24 @@ def connect(path: Path | None, scratch: Path, options: SourceOptions) -> duckdb.
 class DuckDBSession(Session):
     dialect = dialect_named("duckdb")
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, log: TextIO | None) -> None:
-        super().__init__(log)
+    def __init__(self, connection: duckdb.DuckDBPyConnection, options: SourceOptions, log: TextIO | None) -> None:
+        super().__init__(options, log)
         self.connection = connection
 
     @contextmanager
-    def snapshot(self) -> Iterator[None]:
-        """Hold a transaction, or work within the caller's: a failed BEGIN would abort it."""
+    def reading(self, name: str | None, hints: ColumnHints, scratch: bool) -> Iterator[Table]:
+        """For a caller's connection: hold a transaction, or work within theirs, which a failed BEGIN would abort."""
         (first,), (second,) = (self.rows(Sql("SELECT txid_current()"))[0] for _ in range(2))
         if first != second:
             self.execute(Sql("BEGIN"))
         try:
-            yield
+            yield self.table(name)
         finally:
             with suppress(DatabaseError):
                 self.execute(Sql("ROLLBACK")) if first != second else self.drop(*self._scratch)
 
     def table(self, name: str | None) -> Table:
-        found = self.rows(
-            Sql(
-                "SELECT table_catalog, table_schema, table_name, table_type = 'VIEW', "
-                "table_catalog = 'temp' OR (table_catalog = current_database() AND table_schema = current_schema()) "
-                "FROM information_schema.tables ORDER BY table_catalog <> 'temp', table_name"
-            )
-        )
+        found = self.rows(render("engines/duckdb/tables", self.dialect))
         path = find_table(name, [row[:3] for row in found], [row[:3] for row in found if row[4]])
         relation = self.dialect.path(path)
         described = self.rows(Sql(f"DESCRIBE {relation}"))
@@ -89,18 +83,20 @@ class DuckDBSession(Session):
         has_rowid = not any(row[3] for row in found if row[:3] == path)
         has_rowid &= "rowid" not in (column.name.lower() for column in columns)
         key = tuple(row[0] for row in described if row[3] == "PRI")
-        return Table(name or path[-1], relation, columns, key, Sql("rowid") if has_rowid else None)
+        return Table(name or path[-1], relation, columns, key, Sql("rowid") if has_rowid else None, path[1:])
 
-    @contextmanager
-    def _explained(self, statement: Sql) -> Iterator[None]:
-        try:
-            yield
-        except duckdb.OutOfMemoryException as error:
-            raise DatabaseError(
-                f"DuckDB ran out of room: {str(error).splitlines()[0]} Raise memory_limit, or set scratch_dir."
-            ) from None
-        except duckdb.Error as error:
-            raise DatabaseError(f"DuckDB refused a statement: {error}") from None
+    def arrow(self, query: Sql) -> pa.Table:
+        """A result of any size and types."""
+        return self.run(query, lambda _: self.connection.sql(query).to_arrow_table())
+
+    def _failure(self, error: Exception) -> DatabaseError | None:
+        if isinstance(error, duckdb.OutOfMemoryException):
+            cause = str(error).splitlines()[0]
+            return DatabaseError(f"DuckDB ran out of room: {cause} Raise memory_limit, or set scratch_dir.")
+        return DatabaseError(f"DuckDB refused a statement: {error}") if isinstance(error, duckdb.Error) else None
+
+    def _cancel(self) -> None:
+        self.connection.interrupt()
 
     def _execute(self, statement: Sql) -> None:
         self.connection.execute(statement)
@@ -117,11 +113,14 @@ class DuckDBSession(Session):
 
     def _upload(self, name: Sql, columns: Upload) -> None:
         # Joins to a real table use its statistics, and are three times faster than joins to Arrow data.
-        arrow = pa.table({column: pa.array(values, from_pandas=True) for column, values in columns.items()})
+        arrow = arrow_table(columns)
         listed = (f"CAST({f.name} AS BIT) AS {f.name}" if pa.types.is_binary(f.type) else f.name for f in arrow.schema)
         self.connection.register(f"{name}_arrow", arrow)
-        self._store(name, Sql(f"SELECT {', '.join(listed)} FROM {name}_arrow"))
-        self.connection.unregister(f"{name}_arrow")
+        try:
+            self._store(name, Sql(f"SELECT {', '.join(listed)} FROM {name}_arrow"))
+        finally:
+            with suppress(duckdb.Error):
+                self.connection.unregister(f"{name}_arrow")
 
 
 def _column_type(name: str) -> ColumnType:

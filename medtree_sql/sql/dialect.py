@@ -23,6 +23,9 @@ class Dialect:
     has_nan = False
     max_case_nesting = 100
     max_in_list = 10_000
+    max_name_length = 255
+    exact_collation = ""
+    caveat = ""  # heads an export
 
     # Names and values
 
