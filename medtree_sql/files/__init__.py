@@ -23,7 +23,7 @@ __all__ = ["SUFFIXES", "LoadedFile", "load_file", "write_query"]
 
 _RELATION = "medtree_file"
 _TEXT = frozenset({".csv", ".tsv", ".txt"})
-_WORKBOOKS = frozenset({".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"})
+_WORKBOOKS = frozenset({".xlsx", ".xlsm", ".xls", ".xlsb"})
 _TYPED = {".parquet": load_parquet, ".sav": load_spss, ".zsav": load_spss, ".arff": load_arff}
 SUFFIXES: frozenset[str] = _TEXT | _WORKBOOKS | frozenset(_TYPED)
 

@@ -16,7 +16,7 @@ Connection = duckdb.DuckDBPyConnection
 ident = dialect_named("duckdb").ident
 literal = dialect_named("duckdb").text_literal
 
-# Its columns are c0, c1, ... and rowid counts from 0. An empty cell is '', and NULL is past the end of a short line.
+# Its columns are c0, c1, ... in rowid order. An empty cell is '', and NULL is past the end of a short line.
 CELLS = "medtree_cells"
 PADDING = " \t\r\n\0\x1a\xa0\u2007\u200b\u202f\u3000\ufeff"
 TOP_ROWS = 200
@@ -33,6 +33,12 @@ class Cells:
     is_quoted: Callable[[str], bool] = lambda text: False
     stored_numbers: frozenset[int] = frozenset()  # columns whose decimal points we wrote, from a sheet's numbers
     notes: list[str] = field(default_factory=list)
+
+
+def first_rowid(connection: Connection) -> int:
+    """Not 0 inside a transaction."""
+    found = connection.execute(f"SELECT rowid FROM {CELLS} LIMIT 1").fetchall()
+    return int(found[0][0]) if found else 0
 
 
 def trimmed(text: str) -> str:

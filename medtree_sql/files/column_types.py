@@ -1,7 +1,7 @@
 """Choosing each column's type from its cells, and refusing where a guess could change a result."""
 
 from functools import cached_property
-from typing import NoReturn
+from itertools import compress
 
 from medtree_sql.columns import ColumnHints, ColumnType, match_name
 from medtree_sql.config import SourceOptions
@@ -9,17 +9,12 @@ from medtree_sql.errors import MedtreeError
 from medtree_sql.files import spellings
 from medtree_sql.files.cells import CELLS, TOP_ROWS, Cells, Connection, matched, shown
 from medtree_sql.files.codes import code_value
-from medtree_sql.files.spellings import DATES, NUMBERS, Kind, fits, tidy
+from medtree_sql.files.spellings import DATES, NUMBERS, PLAIN, Kind, fits, tidy
 from medtree_sql.files.survey import Group, Survey, survey
 
 _SAMPLE_ROWS = 2_000
+_MANY_VALUES = 20
 _TRUE, _FALSE = r"(?i)true|t|yes|y|1(\.0)?|是", r"(?i)false|f|no|n|0(\.0)?|否"
-_PLAIN = {
-    "BIGINT": spellings.PLAIN_WHOLE,
-    "DOUBLE": spellings.PLAIN_NUMBER,
-    "DATE": spellings.PLAIN_DATE,
-    "TIMESTAMP": spellings.PLAIN_MOMENT,
-}
 _CURRENCIES = {"元": "¥", "RMB": "¥", "CNY": "¥", "USD": "$", "EUR": "€"}
 
 
@@ -31,6 +26,11 @@ def demanded_types(hints: ColumnHints, names: list[str]) -> dict[str, ColumnType
             demanded[match] = "real" if type == "integer" else type
     demanded |= dict.fromkeys(matched(hints.codes, names), "text")
     return demanded | dict.fromkeys(matched(hints.numbers, names), "real")
+
+
+def _is_words(sample: Survey) -> bool:
+    few_values = sample.distinct(*NUMBERS, *DATES) < max(_MANY_VALUES / 2, sample.distinct(Kind.WORD))
+    return few_values and sample.count(Kind.WORD) > 50 + 2 * sample.count(*NUMBERS, *DATES)
 
 
 class Typist:
@@ -65,25 +65,22 @@ class Typist:
         guesses = {index: type for index in indexes if (type := self._plain_type(index))}
         if not guesses:
             return {}
-        tests = []
-        for index, type in guesses.items():
-            valid = f" AND TRY_CAST(c{index} AS {type}) IS NOT NULL" if type in ("DATE", "TIMESTAMP") else ""
-            tests.append(f"bool_and(c{index} = '' OR ({fits(f'c{index}', _PLAIN[type])}{valid}))")
+        tests = (
+            f"bool_and(c{index} = '' OR coalesce({spellings.casts_rightly(f'c{index}', type)}, false))"
+            for index, type in guesses.items()
+        )
         (passed,) = self.connection.execute(f"SELECT {', '.join(tests)} FROM {CELLS}").fetchall()
-        return {
-            index: self._narrowed(f"CAST(nullif(c{index}, '') AS {type})") if type == "DOUBLE" else
-            f"CAST(nullif(c{index}, '') AS {type})"
-            for (index, type), plain in zip(guesses.items(), passed, strict=True)
-            if plain
-        }  # fmt: skip
+        values = {}
+        for index, type in compress(guesses.items(), passed):
+            cast = f"CAST(nullif(c{index}, '') AS {type})"
+            values[index] = self._narrowed(cast) if type == "DOUBLE" else cast
+        return values
 
     def _plain_type(self, index: int) -> str | None:
         """The type that the column's first cells suggest, if they are spelt plainly."""
         first = self._first_cells[index]
-        allowed = {"real": ["BIGINT", "DOUBLE"], "date": ["DATE", "TIMESTAMP"]}.get(
-            self.demanded.get(index, ""), _PLAIN
-        )
-        type = next((type for type in allowed if spellings.all_fit(first, _PLAIN[type])), None)
+        allowed = {"real": ["BIGINT", "DOUBLE"], "date": ["DATE", "TIMESTAMP"]}.get(self.demanded.get(index, ""), PLAIN)
+        type = next((type for type in allowed if spellings.all_fit(first, PLAIN[type])), None)
         if type == "DOUBLE" and index not in self.cells.stored_numbers:
             certain = Kind.POINT in map(spellings.number_kind, first)
             return type if certain and self.options.decimal != "," else None
@@ -112,7 +109,7 @@ class Typist:
         return {
             index: survey(self.connection, [index])[index]
             for index, sample in samples.items()
-            if index in self.demanded or sample.count(Kind.WORD) < 50 + 2 * sample.count(*NUMBERS, *DATES)
+            if index in self.demanded or not _is_words(sample)
         }
 
     def _surveyed_value(self, index: int, found: Survey) -> str | None:
@@ -125,16 +122,16 @@ class Typist:
         kinds = max(NUMBERS, DATES, key=lambda kinds: found.count(*kinds))
         fitting, strays = found.count(*kinds), found.other_than(kinds)
         stray_cells = sum(group.cells for group in strays)
-        if fitting <= stray_cells:
+        # A lab result may be "not done" in most rows, and is still a quantity.
+        values, words = found.distinct(*kinds), sum(group.distinct for group in strays)
+        is_quantity = values >= _MANY_VALUES and words * 4 <= values
+        if fitting <= stray_cells and not is_quantity:
             return None
         if codes := found.of(Kind.CODE):
             self._note(index, f"is read as codes, since {shown(codes[0].text)} would lose digits as a number")
             return None
-        few_words_among_many_values = sum(group.distinct for group in strays) * 4 <= found.distinct(*kinds)
-        if stray_cells > max(2, fitting // 9) and not few_words_among_many_values:
-            self._note(
-                index, f"is read as codes, since {stray_cells:,} cells hold text such as {shown(strays[0].text)}"
-            )
+        if stray_cells > max(2, fitting // 9) and not is_quantity:
+            self._note(index, f"is read as codes, since {stray_cells:,} cells hold text like {shown(strays[0].text)}")
             return None
         return self._numbers(index, found) if kinds == NUMBERS else self._dates(index, found)
 
@@ -142,11 +139,15 @@ class Typist:
         self._refuse_strays(index, found, NUMBERS, "a number")
         mark = self._decimal_mark(index, found)
         if misfits := found.of(Kind.COMMA if mark == "." else Kind.POINT):
-            self._refuse(index, misfits[0], f"is not a number with the decimal mark {mark!r}", "Correct the cell")
+            raise self._refusal(
+                index, misfits[0], f"is not a number with the decimal mark {mark!r}", "Correct the cell"
+            )
         units = {_CURRENCIES.get(group.unit, group.unit): group for group in reversed(found.of(*NUMBERS))}
         if len(units.keys() - {""}) > 1 or ("%" in units and len(units) > 1):
             first, other, *_ = sorted(units.values(), key=lambda group: (not group.unit, group.rowid))
-            self._refuse(index, other, f"is not in the same unit as {shown(first.text)}", "Write them all in one unit")
+            raise self._refusal(
+                index, other, f"is not in the same unit as {shown(first.text)}", "Write them all in one unit"
+            )
         self._note_missing(index, found)
         digits = (
             f"CASE WHEN regexp_matches(c{index}, '[0-9０-９]') THEN {spellings.digits(tidy(f'c{index}'), mark)} END"
@@ -172,18 +173,17 @@ class Typist:
         if commas > points:
             # Beside columns with decimal points, 1,2 is more likely a list of codes.
             if "." in self._marks_besides(index) and self.cells.separator == "," and index not in self.demanded:
-                self._refuse(index, found.of(Kind.COMMA)[0], "may be a number or a list", 'Set --decimal ","')
+                raise self._refusal(index, found.of(Kind.COMMA)[0], "may be a number or a list", 'Set --decimal ","')
             return ","
         doubtful = found.of(Kind.COMMA_OR_THOUSANDS, Kind.POINT_OR_THOUSANDS)
         if points or not doubtful:
             return "."
         marks = self._marks_besides(index)
-        european = self.cells.separator == ";"
-        if marks == {"."} or (not marks and not european and not found.of(Kind.COMMA_OR_THOUSANDS)):
+        if marks == {"."} or (not marks and self.cells.separator != ";" and not found.of(Kind.COMMA_OR_THOUSANDS)):
             return "."
-        if marks == {","} and european:
+        if marks == {","} and self.cells.separator != ",":
             return ","
-        self._refuse(
+        raise self._refusal(
             index, doubtful[0], "may have a decimal mark or a thousands mark", 'Set --decimal "." or --decimal ","'
         )
 
@@ -207,9 +207,11 @@ class Typist:
         day_first, month_first = found.count(Kind.DAY_FIRST), found.count(Kind.MONTH_FIRST)
         order = self.options.date_order or ("mdy" if month_first > day_first else "dmy")
         if misfits := found.of(Kind.MONTH_FIRST if order == "dmy" else Kind.DAY_FIRST):
-            self._refuse(index, misfits[0], f"is not a date in the order {order}", "Write all the dates one way")
+            raise self._refusal(index, misfits[0], f"is not a date in the order {order}", "Write all the dates one way")
         if (doubtful := found.of(Kind.EITHER_FIRST)) and not (self.options.date_order or day_first or month_first):
-            self._refuse(index, doubtful[0], "may have the day or the month first", "Set --date-order to dmy or mdy")
+            raise self._refusal(
+                index, doubtful[0], "may have the day or the month first", "Set --date-order to dmy or mdy"
+            )
         self._note_missing(index, found)
         type = "TIMESTAMP" if any(group.has_time for group in found.of(*DATES)) else "DATE"
         return f"CAST({spellings.moment(text, order)} AS {type})"
@@ -232,18 +234,20 @@ class Typist:
     def _refuse_unread(self, index: int, condition: str, noun: str) -> None:
         unread = f"SELECT rowid, c{index} FROM {CELLS} WHERE {condition} ORDER BY rowid LIMIT 1"
         for rowid, text in self.connection.execute(unread).fetchall():
-            self._refuse(index, Group(Kind.WORD, "", 1, 1, rowid, text, False), f"is not {noun}", "Correct the cell")
+            raise self._refusal(
+                index, Group(Kind.WORD, "", 1, 1, rowid, text, False), f"is not {noun}", "Correct the cell"
+            )
 
     def _refuse_strays(self, index: int, found: Survey, kinds: tuple[Kind, ...], noun: str) -> None:
         if strays := found.other_than(kinds):
             others = sum(group.cells for group in strays) - 1
             fault = f"is not {noun}" + (f" (nor {'is' if others == 1 else 'are'} {others:,} more)" if others else "")
-            self._refuse(index, strays[0], fault, "Correct or empty such cells")
+            raise self._refusal(index, strays[0], fault, "Correct or empty such cells")
 
-    def _refuse(self, index: int, group: Group, fault: str, remedy: str) -> NoReturn:
+    def _refusal(self, index: int, group: Group, fault: str, remedy: str) -> MedtreeError:
         if index not in self.demanded:
             remedy += ", read the column as codes with --categorical, or leave it out with --exclude or --features"
-        raise MedtreeError(
+        return MedtreeError(
             f"In {self.cells.source}, column {self.names[index]!r}, {self.cells.place(group.rowid)}: "
             f"{shown(group.text)} {fault}. {remedy}."
         )

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import shutil
-from collections import Counter
+from collections import Counter, deque
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -14,11 +14,12 @@ import duckdb
 from medtree_sql import limits
 from medtree_sql.config import SourceOptions
 from medtree_sql.errors import MedtreeError, UsageError
-from medtree_sql.files.cells import CELLS, TOP_ROWS, Cells, Connection, check_width, literal, path_literal
+from medtree_sql.files.cells import CELLS, TOP_ROWS, Cells, Connection, check_width, first_rowid, literal, path_literal
 from medtree_sql.files.encoding import BLOCK, blocks, encoding_of, open_text
 
 # Commas come last, since they also turn up inside the numbers and words of the other kinds.
 _SEPARATORS = "\t;|，,"
+_END = "medtreeEndOfFile"
 _NOT_QUOTE_OR_LINE_END = bytes(set(range(256)) - set(b'"\n'))
 
 
@@ -33,12 +34,22 @@ def read_delimited(connection: Connection, path: Path, scratch: Path, options: S
     check_width(path.name, width - 1)
 
     readable = path
-    if encoding != "utf-8" or _has_mixed_line_ends(path):
+    if encoding != "utf-8" or _has_mixed_line_ends(path) or _has_multiline_cells(path):
         readable = scratch / "utf8.csv"
         with open_text(path, encoding) as file, readable.open("w", encoding="utf-8", newline="") as copy:
             shutil.copyfileobj(file, copy, BLOCK)
-    _parse(connection, readable, path.name, separator, width)
-    cells = Cells(path.name, width, partial(_place, readable, separator), separator, partial(_is_quoted, readable))
+            copy.write(f"\n{_END}\n")
+    _parse(connection, readable, path.name, separator, width, readable == path or not _has_multiline_cells(readable))
+    first = first_rowid(connection)
+    cells = Cells(
+        path.name,
+        width,
+        lambda rowid: _place(readable, separator, rowid - first),
+        separator,
+        partial(_is_quoted, readable),
+    )
+    if readable != path:
+        _remove_end_mark(connection, cells)
     if not options.encoding and not encoding.startswith("utf"):
         cells.notes.append(f"Read {path.name} as {encoding}. If its text looks wrong, set --encoding.")
     return cells
@@ -99,7 +110,7 @@ def _has_multiline_cells(path: Path) -> bool:
     return any(b'"' in marks.replace(b'""', b"") for marks in quoted)
 
 
-def _parse(connection: Connection, path: Path, source: str, separator: str, width: int) -> None:
+def _parse(connection: Connection, path: Path, source: str, separator: str, width: int, parallel: bool) -> None:
     columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(width))
     try:
         # DuckDB cannot pad short lines in parallel once a cell spans lines. No unquoted cell equals the nullstr.
@@ -108,10 +119,17 @@ def _parse(connection: Connection, path: Path, source: str, separator: str, widt
                 {path_literal(path)}, columns = {{{columns}}}, delim = {literal(separator)}, quote = '"', escape = '"',
                 auto_detect = false, header = false, hive_partitioning = false, strict_mode = true, null_padding = true,
                 nullstr = chr(10), allow_quoted_nulls = false, max_line_size = {limits.MAX_LINE_BYTES},
-                parallel = {not _has_multiline_cells(path)})"""
+                parallel = {parallel})"""
         )
     except duckdb.InvalidInputException as error:
         raise MedtreeError(_explain(str(error), source)) from None
+
+
+def _remove_end_mark(connection: Connection, cells: Cells) -> None:
+    """Reading serially, DuckDB drops all that follows an unclosed quote without a word, and the mark with it."""
+    if connection.execute(f"DELETE FROM {CELLS} WHERE c0 = ?", [_END]).fetchall() != [(1,)]:
+        ((last,),) = connection.execute(f"SELECT coalesce(max(rowid), 0) FROM {CELLS}").fetchall()
+        raise MedtreeError(f"{cells.source} has a quote that is not closed, near {cells.place(last)}. Correct it.")
 
 
 def _explain(message: str, source: str) -> str:
@@ -131,10 +149,13 @@ def _place(path: Path, separator: str, rowid: int) -> str:
     with open_text(path, "utf-8") as file:
         rows = csv.reader(file, delimiter=separator, skipinitialspace=separator != " ")
         try:
-            next(islice(filter(None, rows), rowid, None), None)
+            deque(islice(filter(None, rows), rowid), maxlen=0)
+            start = rows.line_num + 1
+            while next(rows, None) == []:
+                start += 1
         except csv.Error:
             return f"record {rowid + 1}"
-        return f"line {rows.line_num}"
+        return f"line {start}"
 
 
 def _is_quoted(path: Path, text: str) -> bool:

@@ -1,6 +1,7 @@
 """Turning a file's bytes into text."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,8 @@ from medtree_sql import limits
 from medtree_sql.errors import MedtreeError, UsageError
 
 BLOCK = 1 << 18
+# Words with a byte outside ASCII, since English all around them makes GBK pass for cp1252; or just a UTF-16 mark.
+_TELLING = re.compile(rb"(?s)\A(\xff\xfe|\xfe\xff).*|([0-9A-Za-z]{0,20}[\x80-\xff][0-~\x80-\xff]*)")
 _REMEDY = "Name its encoding with --encoding, such as gb18030 or big5, or save it as CSV UTF-8."
 
 
@@ -29,13 +32,15 @@ def encoding_of(path: Path, stated: str | None) -> str:
             raise UsageError(f"Unknown encoding {stated!r}. Give one such as utf-8, gb18030 or big5.") from None
         return codecs.lookup(stated).name
     # Only bytes outside ASCII tell encodings apart, and the first of them may come late.
-    sample = next((block for block in blocks(path) if not block.isascii()), None)
-    if sample is None:
+    block = next((block for block in blocks(path) if not block.isascii()), None)
+    if block is None:
         return "utf-8"
     from charset_normalizer import from_bytes
 
-    whole_units = sample + b"\n" * (len(sample) % 2) if len(sample) > BLOCK else sample
-    best = from_bytes(whole_units, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=1.0).best()
+    sample = b" ".join(mark + word for mark, word in _TELLING.findall(block)[:2000])
+    matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=1.0)
+    # Other text is hardly ever valid UTF-8, however odd a lone ¥ looks to the library.
+    best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if best is None:
         raise MedtreeError(f"{path.name} is not text in UTF-8, UTF-16, GB18030 or cp1252. {_REMEDY}")
     return codecs.lookup(best.encoding).name

@@ -18,11 +18,11 @@ from medtree_sql.files.cells import (
     shown,
     trimmed,
 )
-from medtree_sql.files.spellings import fits, number_kind
+from medtree_sql.files.spellings import Kind, digits, fits, number_kind
 
 _HEADER_ROWS = 50
 _FOOTER_ROWS = 10
-_SUBTOTAL = r"(?i)(sub-?total|grand total|[合总總小共][ 　]*[计計]|.* 汇总)[:：]?"
+_SUBTOTAL = r"(?i) *(sub-?total|grand total|[合总總小共][ 　]*[计計]|.* 汇总)[:： ]*"
 # These can be levels too, as in a total hip replacement, so they count only once, at the foot.
 _TOTAL = r"(?i)(totals?|sum|汇总)[:：]?"
 _REMARK = r"\D+[:：].*|\(.*\)|```|\d+ rows? .*"
@@ -44,8 +44,8 @@ class Row:
 
 def find_table(connection: Connection, cells: Cells, hints: ColumnHints) -> dict[int, str]:
     """Delete every row that is not data, with a note unless it is empty, and name the columns by position."""
-    if blank := _blank(range(cells.width)):
-        connection.execute(f"DELETE FROM {CELLS} WHERE {blank}")
+    blank = _blank(range(cells.width))
+    connection.execute(f"DELETE FROM {CELLS} WHERE {blank}")
     top = _rows(connection, f"ORDER BY rowid LIMIT {TOP_ROWS}")
     if not top:
         raise MedtreeError(f"{cells.source} is empty. Export it again.")
@@ -66,7 +66,10 @@ def find_table(connection: Connection, cells: Cells, hints: ColumnHints) -> dict
     _drop_subtotals(connection, cells, header)
     if cells.separator:
         _refuse_ragged_lines(connection, cells, header, [row for row in top if row.id > header.id])
-    return _column_names(connection, cells, header, hints)
+    names = _column_names(connection, cells, header, hints)
+    needed = names.values() if hints.needed is None else matched(hints.needed, names.values())
+    _refuse_unlabelled_totals(connection, cells, names, [index for index, name in names.items() if name in needed])
+    return names
 
 
 def _rows(connection: Connection, clauses: str) -> list[Row]:
@@ -77,11 +80,9 @@ def _rows(connection: Connection, clauses: str) -> list[Row]:
 def _blank(indexes: Sequence[int]) -> str:
     """SQL that looks past the first of these cells only where that one is blank."""
     first, together = f"c{indexes[0]}", f"concat({', '.join(f'c{index}' for index in indexes)})"
-    return f"CASE WHEN {first} >= '!' AND {first} < '\x7f' THEN false ELSE {_is_padding(together)} END"
-
-
-def _is_padding(text: str) -> str:
-    return fits(text, "[" + "".join(f"\\x{{{ord(character):x}}}" for character in PADDING) + "]*")
+    ascii_or_chinese = f"{first} BETWEEN '!' AND '~' OR {first} BETWEEN '一' AND '龥'"
+    padding = "[" + "".join(f"\\x{{{ord(character):x}}}" for character in PADDING) + "]*"
+    return f"CASE WHEN {ascii_or_chinese} THEN false ELSE {fits(together, padding)} END"
 
 
 def _find_header(top: list[Row], wanted: set[str]) -> Row:
@@ -142,7 +143,11 @@ def _drop_footer(connection: Connection, cells: Cells, header: Row) -> None:
 
 def _drop_subtotals(connection: Connection, cells: Cells, header: Row) -> None:
     leading = [f"c{index}" for index, text in enumerate(header.texts) if text][:3]
-    labelled = " OR ".join(fits(column, rf"\s*({_SUBTOTAL})\s*") for column in leading)
+    # No label is shorter than two Chinese characters, and few cells get as far as the pattern.
+    labelled = " OR ".join(
+        f"CASE WHEN strlen({column}) >= 6 AND {column} NOT BETWEEN '0' AND ':' THEN {fits(column, _SUBTOTAL)} END"
+        for column in leading
+    )
     rows = _rows(connection, f"WHERE {labelled} ORDER BY rowid")
     # The label may follow the name of the group that is summed.
     sums = [row for row in rows if any(_is_sum(Row(0, rest), _SUBTOTAL) for rest in _tails(row.filled))]
@@ -151,6 +156,26 @@ def _drop_subtotals(connection: Connection, cells: Cells, header: Row) -> None:
 
 def _tails(texts: list[str]) -> list[list[str]]:
     return [texts[start:] for start in range(min(3, len(texts)))]
+
+
+def _refuse_unlabelled_totals(connection: Connection, cells: Cells, names: dict[int, str], used: list[int]) -> None:
+    """A last row with gaps, and an amount equal to all those above it, would count every payment twice."""
+    for last in _rows(connection, "ORDER BY rowid DESC LIMIT 1"):
+        if len(last.filled) == len(names):
+            return
+        for index in (index for index in used if index < len(last.texts) and number_kind(last.texts[index])):
+            mark = "," if number_kind(last.texts[index]) == Kind.COMMA else "."
+            amount = f"TRY_CAST({digits(f'c{index}', mark)} AS DOUBLE)"
+            sums = f"""SELECT abs(sum(amount) - 2 * max(amount)) < 0.005 AND arg_max(id, amount) = {last.id}
+                AND count(*) > 3 FROM (SELECT rowid AS id, {amount} AS amount FROM {CELLS}) WHERE amount <> 0"""
+            # A total outweighs the first rows, which spares nearly every column the full sum.
+            outweighs = f"""SELECT (SELECT {amount} FROM {CELLS} WHERE rowid = {last.id}) + 0.005 >= sum({amount})
+                FROM (FROM {CELLS} WHERE rowid < {last.id} LIMIT {TOP_ROWS})"""
+            if all(connection.execute(test).fetchall() == [(True,)] for test in (outweighs, sums)):
+                raise MedtreeError(
+                    f"In {cells.source}, {cells.place(last.id)} looks like a row of totals: its {names[index]!r} is "
+                    "the sum of the rows above. Delete the row, or move it up if it is a case."
+                )
 
 
 def _refuse_ragged_lines(connection: Connection, cells: Cells, header: Row, first_rows: list[Row]) -> None:

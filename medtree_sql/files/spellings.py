@@ -29,11 +29,12 @@ NUMBERS = (Kind.CODE, Kind.WHOLE, Kind.POINT, Kind.COMMA, Kind.POINT_OR_THOUSAND
 DATES = (Kind.DATE, Kind.DAY_FIRST, Kind.MONTH_FIRST, Kind.EITHER_FIRST)
 
 _EXPONENT = r"([eE][+-]?[012]?\d?\d)?"
-# What DuckDB's own casts read rightly. They would also take 1_000, 0x10 and inf.
-PLAIN_WHOLE = r"-?(0|[1-9]\d{0,14})"
-PLAIN_NUMBER = rf"{PLAIN_WHOLE}(\.\d+)?{_EXPONENT}"
-PLAIN_DATE = r"\d{4}-\d\d-\d\d"
-PLAIN_MOMENT = rf"{PLAIN_DATE}( \d\d:\d\d:\d\d)?"
+PLAIN = {
+    "BIGINT": r"-?(0|[1-9]\d{0,14})",
+    "DOUBLE": rf"-?(0|[1-9]\d{{0,14}})(\.\d+)?{_EXPONENT}",
+    "DATE": r"\d{4}-\d\d-\d\d",
+    "TIMESTAMP": r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d",
+}
 
 # A dash is left out because accountants mean zero by it, and None because it may be a level.
 MISSING = r"(?i)na|n/a|#n/a|nan|nat|<na>|null|\(null\)|\\n|\.|\?"
@@ -83,6 +84,17 @@ def all_fit(texts: list[str], pattern: str) -> bool:
 
 def fits(text: str, pattern: str) -> str:
     return f"regexp_full_match({text}, {literal(pattern)})"
+
+
+def casts_rightly(cell: str, type: str) -> str:
+    """Quicker than a pattern. DuckDB's casts alone would take 007, 1_000, 0x10 and inf, and round 1.5 to 2."""
+    cast = f"TRY_CAST({cell} AS {type})"
+    if type == "BIGINT":
+        return f"strlen({cell}) < 16 AND CAST({cast} AS VARCHAR) = {cell}"
+    if type == "DOUBLE":
+        return f"abs({cast}) < 1e15 AND NOT contains({cell}, '_') AND {cell} NOT BETWEEN '00' AND '0:'"
+    shape = "____-__-__" if type == "DATE" else "____-__-__ __:__:__"
+    return f"{cell} LIKE '{shape}' AND {cast} IS NOT NULL"
 
 
 def tidy(cell: str) -> str:

@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks: choosing the sheet, and writing its cells as text."""
+"""Excel workbooks: choosing the sheet, and writing its cells as text."""
 
 from datetime import datetime
 from pathlib import Path
@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 from medtree_sql.columns import ColumnHints, match_name
 from medtree_sql.config import SourceOptions
 from medtree_sql.errors import MedtreeError, listed, suggest
-from medtree_sql.files.cells import CELLS, Cells, Connection, check_fits_memory, check_width, hinted_names, matched
+from medtree_sql.files.cells import (
+    CELLS,
+    Cells,
+    Connection,
+    check_fits_memory,
+    check_width,
+    first_rowid,
+    hinted_names,
+    matched,
+)
 from medtree_sql.files.spellings import number_kind
 from medtree_sql.files.xlsx_parts import check_xlsx_size, failed_cells
 
@@ -54,7 +63,8 @@ def read_workbook(connection: Connection, path: Path, options: SourceOptions, hi
     fractional = frozenset(
         index for index, column in enumerate(columns) if any(type(value) is float and value % 1 for value in column)
     )
-    return Cells(source, len(columns), lambda rowid: f"row {rowid + 1}", stored_numbers=fractional, notes=notes)
+    first = first_rowid(connection)
+    return Cells(source, len(columns), lambda rowid: f"row {rowid - first + 1}", stored_numbers=fractional, notes=notes)
 
 
 def _choose_sheet(
@@ -66,9 +76,9 @@ def _choose_sheet(
     if stated is not None:
         if (name := match_name(stated, book.sheet_names)) is None:
             raise MedtreeError(f"{source} has no sheet {stated!r}. {suggest(stated, book.sheet_names, 'sheet')}")
-        return book.get_sheet_by_name(name), []
+        return book.get_sheet_by_name(name, load_merged_cells=True), []
     visible = [
-        book.get_sheet_by_name(about.name)
+        book.get_sheet_by_name(about.name, load_merged_cells=True)
         for about in book.sheets_metadata
         if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet
     ]
