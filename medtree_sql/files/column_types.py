@@ -1,13 +1,13 @@
 """Choosing each column's type from its cells, and refusing where a guess could change a result."""
 
+import re
 from functools import cached_property
-from itertools import compress
 
 from medtree_sql.columns import ColumnHints, ColumnType, match_name
 from medtree_sql.config import SourceOptions
 from medtree_sql.errors import MedtreeError
 from medtree_sql.files import spellings
-from medtree_sql.files.cells import CELLS, TOP_ROWS, Cells, Connection, matched, shown
+from medtree_sql.files.cells import CELLS, TOP_ROWS, Cells, Connection, literal, matched, shown
 from medtree_sql.files.codes import code_value
 from medtree_sql.files.spellings import DATES, NUMBERS, PLAIN, Kind, fits, tidy
 from medtree_sql.files.survey import Group, Survey, survey
@@ -65,20 +65,31 @@ class Typist:
         guesses = {index: type for index in indexes if (type := self._plain_type(index))}
         if not guesses:
             return {}
-        tests = (
-            f"bool_and(c{index} = '' OR coalesce({spellings.casts_rightly(f'c{index}', type)}, false))"
-            for index, type in guesses.items()
-        )
-        (passed,) = self.connection.execute(f"SELECT {', '.join(tests)} FROM {CELLS}").fetchall()
+        tallies = []
+        for index, type in guesses.items():
+            cell, empty = f"c{index}", ", ".join(map(literal, self._empties(index)))
+            plain = f"bool_and({cell} IN ({empty}) OR coalesce({spellings.casts_rightly(cell, type)}, false))"
+            tallies.append(f"({plain}, count(*) FILTER ({cell} IN ({empty}) AND {cell} <> ''))")
+        (found,) = self.connection.execute(f"SELECT {', '.join(tallies)} FROM {CELLS}").fetchall()
         values = {}
-        for index, type in compress(guesses.items(), passed):
-            cast = f"CAST(nullif(c{index}, '') AS {type})"
-            values[index] = self._narrowed(cast) if type == "DOUBLE" else cast
+        for (index, type), (is_plain, missing) in zip(guesses.items(), found, strict=True):
+            if is_plain:
+                empties = self._empties(index)
+                cast = (
+                    f"CASE WHEN c{index} NOT IN ({', '.join(map(literal, empties))}) THEN CAST(c{index} AS {type}) END"
+                )
+                values[index] = self._narrowed(cast) if type == "DOUBLE" else cast
+                self._note_missing(index, empties[-1], missing)
         return values
+
+    def _empties(self, index: int) -> list[str]:
+        """The empty cell, then the words for it, such as NA, that the column's first cells use."""
+        return ["", *sorted({text for text in self._first_cells[index] if re.fullmatch(spellings.MISSING, text)})]
 
     def _plain_type(self, index: int) -> str | None:
         """The type that the column's first cells suggest, if they are spelt plainly."""
-        first = self._first_cells[index]
+        empties = self._empties(index)
+        first = [text for text in self._first_cells[index] if text not in empties]
         allowed = {"real": ["BIGINT", "DOUBLE"], "date": ["DATE", "TIMESTAMP"]}.get(self.demanded.get(index, ""), PLAIN)
         type = next((type for type in allowed if spellings.all_fit(first, PLAIN[type])), None)
         if type == "DOUBLE" and index not in self.cells.stored_numbers:
@@ -136,7 +147,7 @@ class Typist:
         return self._numbers(index, found) if kinds == NUMBERS else self._dates(index, found)
 
     def _numbers(self, index: int, found: Survey) -> str:
-        self._refuse_strays(index, found, NUMBERS, "a number")
+        self._check_strays(index, found, NUMBERS, "a number")
         mark = self._decimal_mark(index, found)
         if misfits := found.of(Kind.COMMA if mark == "." else Kind.POINT):
             raise self._refusal(
@@ -148,16 +159,17 @@ class Typist:
             raise self._refusal(
                 index, other, f"is not in the same unit as {shown(first.text)}", "Write them all in one unit"
             )
-        self._note_missing(index, found)
         digits = (
             f"CASE WHEN regexp_matches(c{index}, '[0-9０-９]') THEN {spellings.digits(tidy(f'c{index}'), mark)} END"
         )
         if "%" in units:
             self._note(index, "holds percentages, which are read as fractions: 85% is 0.85")
-            return f"CAST({digits} AS DOUBLE) / 100"
+            return f"coalesce(TRY_CAST({digits} || 'e-2' AS DOUBLE), CAST({digits} AS DOUBLE) / 100)"
         if not found.of(*set(NUMBERS) - {Kind.WHOLE, Kind.CODE}) and self._fit_bigint(digits):
             return f"CAST({digits} AS BIGINT)"
-        return self._narrowed(f"CAST({digits} AS DOUBLE)")
+        # Every cell is now known to be a number or missing, and most need only their marks mended.
+        quick = f"nullif(TRY_CAST({spellings.with_point(f'c{index}', mark)} AS DOUBLE), 'NaN')"
+        return self._narrowed(f"coalesce({quick}, CAST({digits} AS DOUBLE))")
 
     def _fit_bigint(self, digits: str) -> bool:
         """Such integers must not pass through a double, which would round the long ones."""
@@ -203,7 +215,7 @@ class Typist:
             compact = f"CASE WHEN {fits(text, '[0-9]{8}')} THEN CAST(try_strptime({text}, '%Y%m%d') AS DATE) END"
             self._refuse_unread(index, f"{fits(text, '.*[0-9].*')} AND {compact} IS NULL", "a date such as 2024-01-31")
             return compact
-        self._refuse_strays(index, found, DATES, "a date such as 2024-01-31")
+        self._check_strays(index, found, DATES, "a date such as 2024-01-31")
         day_first, month_first = found.count(Kind.DAY_FIRST), found.count(Kind.MONTH_FIRST)
         order = self.options.date_order or ("mdy" if month_first > day_first else "dmy")
         if misfits := found.of(Kind.MONTH_FIRST if order == "dmy" else Kind.DAY_FIRST):
@@ -212,9 +224,9 @@ class Typist:
             raise self._refusal(
                 index, doubtful[0], "may have the day or the month first", "Set --date-order to dmy or mdy"
             )
-        self._note_missing(index, found)
         type = "TIMESTAMP" if any(group.has_time for group in found.of(*DATES)) else "DATE"
-        return f"CAST({spellings.moment(text, order)} AS {type})"
+        quick = f"CASE WHEN {fits(f'c{index}', spellings.YEAR_FIRST)} THEN TRY_CAST(c{index} AS TIMESTAMP) END"
+        return f"CAST(coalesce({quick}, {spellings.moment(text, order)}) AS {type})"
 
     def _booleans(self, index: int) -> str:
         text = tidy(f"c{index}")
@@ -227,9 +239,9 @@ class Typist:
     def _note(self, index: int, text: str) -> None:
         self.cells.notes.append(f"The column {self.names[index]!r} {text}.")
 
-    def _note_missing(self, index: int, found: Survey) -> None:
-        for group in found.of(Kind.MISSING):
-            self._note(index, f"has {shown(group.text)} or the like, read as missing, in {group.cells:,} of its cells")
+    def _note_missing(self, index: int, example: str, cells: int) -> None:
+        if cells:
+            self._note(index, f"has {shown(example)} or the like, read as missing, in {cells:,} of its cells")
 
     def _refuse_unread(self, index: int, condition: str, noun: str) -> None:
         unread = f"SELECT rowid, c{index} FROM {CELLS} WHERE {condition} ORDER BY rowid LIMIT 1"
@@ -238,11 +250,13 @@ class Typist:
                 index, Group(Kind.WORD, "", 1, 1, rowid, text, False), f"is not {noun}", "Correct the cell"
             )
 
-    def _refuse_strays(self, index: int, found: Survey, kinds: tuple[Kind, ...], noun: str) -> None:
+    def _check_strays(self, index: int, found: Survey, kinds: tuple[Kind, ...], noun: str) -> None:
         if strays := found.other_than(kinds):
             others = sum(group.cells for group in strays) - 1
             fault = f"is not {noun}" + (f" (nor {'is' if others == 1 else 'are'} {others:,} more)" if others else "")
             raise self._refusal(index, strays[0], fault, "Correct or empty such cells")
+        for group in found.of(Kind.MISSING):
+            self._note_missing(index, group.text, group.cells)
 
     def _refusal(self, index: int, group: Group, fault: str, remedy: str) -> MedtreeError:
         if index not in self.demanded:

@@ -1,6 +1,7 @@
 """Turning a file's bytes into text."""
 
 import codecs
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,7 +39,7 @@ def encoding_of(path: Path, stated: str | None) -> str:
     from charset_normalizer import from_bytes
 
     sample = b" ".join(mark + word for mark, word in _TELLING.findall(block)[:2000])
-    matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=1.0)
+    matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=math.inf)
     # Other text is hardly ever valid UTF-8, however odd a lone ¥ looks to the library.
     best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if best is None:

@@ -143,10 +143,8 @@ def _drop_footer(connection: Connection, cells: Cells, header: Row) -> None:
 
 def _drop_subtotals(connection: Connection, cells: Cells, header: Row) -> None:
     leading = [f"c{index}" for index, text in enumerate(header.texts) if text][:3]
-    # No label is shorter than two Chinese characters, and few cells get as far as the pattern.
     labelled = " OR ".join(
-        f"CASE WHEN strlen({column}) >= 6 AND {column} NOT BETWEEN '0' AND ':' THEN {fits(column, _SUBTOTAL)} END"
-        for column in leading
+        f"CASE WHEN {column} NOT BETWEEN '0' AND ':' THEN {fits(column, _SUBTOTAL)} END" for column in leading
     )
     rows = _rows(connection, f"WHERE {labelled} ORDER BY rowid")
     # The label may follow the name of the group that is summed.

@@ -35,6 +35,7 @@ PLAIN = {
     "DATE": r"\d{4}-\d\d-\d\d",
     "TIMESTAMP": r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d",
 }
+YEAR_FIRST = r"\d{4}[-/]\d\d?[-/]\d\d?( \d\d:\d\d:\d\d)?"
 
 # A dash is left out because accountants mean zero by it, and None because it may be a level.
 MISSING = r"(?i)na|n/a|#n/a|nan|nat|<na>|null|\(null\)|\\n|\.|\?"
@@ -130,8 +131,11 @@ def kind(text: str, bare_text: str) -> str:
 
 def digits(text: str, mark: str) -> str:
     """A number as DuckDB's casts read it, given its decimal mark."""
-    ungrouped = f"replace(replace(replace({bare(text)}, ' ', ''), '''', ''), '{',' if mark == '.' else '.'}', '')"
-    return ungrouped if mark == "." else f"replace({ungrouped}, ',', '.')"
+    return with_point(f"replace(replace({bare(text)}, ' ', ''), '''', '')", mark)
+
+
+def with_point(text: str, mark: str) -> str:
+    return f"replace({text}, ',', '')" if mark == "." else f"replace(replace({text}, '.', ''), ',', '.')"
 
 
 def moment(text: str, order: str | None) -> str:

@@ -23,7 +23,7 @@ def test_chinese_encodings(read, encoding, header):
 
 @pytest.mark.parametrize(
     ("word", "encoding"),
-    [("𠮷田", "gb18030"), ("男", "gbk"), ("Hôpital Général", "cp1252"), ("Müller", "cp1252"), ("é", "utf-8")],
+    [("𠮷田", "gb18030"), ("男", "gbk"), ("Hôpital Général", "cp1252"), ("Müller", "cp1252"), ("✅", "utf-8")],
 )
 def test_a_single_word_outside_ascii(read, word, encoding):
     assert read(f"ward,cost\ngeneral,1\n{word},2\n".encode(encoding))["ward"] == ["general", word]
