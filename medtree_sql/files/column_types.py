@@ -7,7 +7,7 @@ from medtree_sql.columns import ColumnHints, ColumnType, match_name
 from medtree_sql.config import SourceOptions
 from medtree_sql.errors import MedtreeError
 from medtree_sql.files import spellings
-from medtree_sql.files.cells import CELLS, TOP_ROWS, Cells, Connection, literal, matched, shown
+from medtree_sql.files.cells import CELLS, TOP_ROWS, Cells, Connection, first_rowid, literal, matched, shown
 from medtree_sql.files.codes import code_value
 from medtree_sql.files.spellings import DATES, NUMBERS, PLAIN, Kind, fits, tidy
 from medtree_sql.files.survey import Group, Survey, survey
@@ -15,6 +15,8 @@ from medtree_sql.files.survey import Group, Survey, survey
 _SAMPLE_ROWS = 2_000
 _MANY_VALUES = 20
 _TRUE, _FALSE = r"(?i)true|t|yes|y|1(\.0)?|是", r"(?i)false|f|no|n|0(\.0)?|否"
+_ROUNDED_CODE = r"\d\.\d{1,5}E\+1\d"
+_SERIAL_DATE = r"4\d{4}(\.\d{3,})?"  # days since 1900, from 2009 to 2036
 _CURRENCIES = {"元": "¥", "RMB": "¥", "CNY": "¥", "USD": "$", "EUR": "€"}
 
 
@@ -57,6 +59,8 @@ class Typist:
             else:
                 typed = self._surveyed_value(index, surveys[index]) if index in surveys else None
                 values[index] = typed or code_value(self.connection, self.cells, index, names[index])
+        for index in used:
+            self._note_spreadsheet_damage(index)
         return {index: values.get(index, f"nullif(c{index}, '')") for index in names}
 
     # Clean columns, which need only one test of each cell and a cast
@@ -201,12 +205,16 @@ class Typist:
 
     def _marks_besides(self, index: int) -> set[str]:
         """The decimal marks that the first cells of the other numeric columns leave in no doubt."""
-        marks = set()
-        for other, first in self._first_cells.items():
-            if other != index and other not in self.cells.stored_numbers and self.demanded.get(other) != "text":
-                kinds = set(map(spellings.number_kind, first))
+        return {mark for other, mark in self._certain_marks if other != index}
+
+    @cached_property
+    def _certain_marks(self) -> list[tuple[int, str]]:
+        marks = []
+        for index, first in self._first_cells.items():
+            if index not in self.cells.stored_numbers and self.demanded.get(index) != "text":
+                kinds = set(map(spellings.number_kind, set(first) - set(self._empties(index))))
                 if not kinds & {None, Kind.CODE}:
-                    marks |= {mark for mark, kind in ((".", Kind.POINT), (",", Kind.COMMA)) if kind in kinds}
+                    marks += [(index, mark) for mark, kind in ((".", Kind.POINT), (",", Kind.COMMA)) if kind in kinds]
         return marks
 
     def _dates(self, index: int, found: Survey) -> str:
@@ -239,6 +247,18 @@ class Typist:
     def _note(self, index: int, text: str) -> None:
         self.cells.notes.append(f"The column {self.names[index]!r} {text}.")
 
+    def _note_spreadsheet_damage(self, index: int) -> None:
+        first = self._first_cells[index]
+        if self.demanded.get(index) == "real":
+            return
+        if rounded := [text for text in first if re.fullmatch(_ROUNDED_CODE, text)]:
+            self._note(index, f"holds {shown(rounded[0])}, which may be a long code that Excel rounded")
+        elif index not in self.demanded and len(first) >= _MANY_VALUES and spellings.all_fit(first, _SERIAL_DATE):
+            days = [float(text) for text in first]
+            # Row numbers rise by one, and amounts spread far wider.
+            if len(days) < max(days) - min(days) < 4_000 and len(set(days)) > len(days) / 4:
+                self._note(index, f"is read as numbers, though {first[0]} may be a date that lost its format in Excel")
+
     def _note_missing(self, index: int, example: str, cells: int) -> None:
         if cells:
             self._note(index, f"has {shown(example)} or the like, read as missing, in {cells:,} of its cells")
@@ -254,7 +274,10 @@ class Typist:
         if strays := found.other_than(kinds):
             others = sum(group.cells for group in strays) - 1
             fault = f"is not {noun}" + (f" (nor {'is' if others == 1 else 'are'} {others:,} more)" if others else "")
-            raise self._refusal(index, strays[0], fault, "Correct or empty such cells")
+            remedy = "Correct or empty such cells"
+            if not others and strays[0].rowid == first_rowid(self.connection):
+                remedy = "Delete the row if it holds units or more of the header. Otherwise correct the cell"
+            raise self._refusal(index, strays[0], fault, remedy)
         for group in found.of(Kind.MISSING):
             self._note_missing(index, group.text, group.cells)
 

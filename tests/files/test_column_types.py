@@ -72,6 +72,12 @@ def test_levels_that_look_alike(read):
     assert "'mg ' kept the spaces" in read(column("mg", "mg ")).notes
 
 
+def test_damage_done_by_a_spreadsheet_is_pointed_out(read):
+    assert "Excel rounded" in read(column("1.10101E+17"), codes=["x"]).notes
+    assert "lost its format" in read(column(*range(45300, 45600, 7))).notes
+    assert read(column(*range(45300, 45400))).notes == ""
+
+
 def test_a_semicolon_file_settles_one_column_by_another(read):
     assert read("a;b\n980,50;1.250\n")["b"] == [1250]
     assert read('a,b\n980.50,"1,250"\n')["b"] == [1250]
@@ -91,6 +97,7 @@ def test_a_semicolon_file_settles_one_column_by_another(read):
         (column("2024-01-01", "2024-01-02", "2024-02-30"), "line 4: '2024-02-30' is not a date"),
         (column("1", "2", "inf"), "'inf' is not a number"),
         *[(column(*[cell] * 300, late), f"line 302: '{late}'") for cell, late in LATE_STRAYS],
+        (column("days", "1", "2"), "Delete the row if it holds units"),
         (column("1", "2", "-"), "'-' is not a number"),
         (column(*range(9000), "about 5"), r"line 9002: 'about 5'.*--categorical.*--exclude"),
         (column(*range(30), *["<0.1"] * 20), r"'<0.1' is not a number \(nor are 19 more\)"),

@@ -1,4 +1,5 @@
 from datetime import date, datetime
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -17,6 +18,14 @@ def test_title_empty_rows_and_a_column_that_starts_blank(read, workbook):
     assert table["code"] == [None] * 300 + ["I10", "E11"]
     assert table["cost"][-3:] == [1.5, 1250, 3]
     assert "Took row 3" in table.notes
+
+
+def test_the_old_binary_format(read):
+    assert read(Path(__file__).with_name("claims.xls")).columns == {
+        "科室": ["内科", "0389"],
+        "入院日期": [date(2024, 1, 31), None],
+        "费用": [1250.5, 980],
+    }
 
 
 def test_codes_typed_as_numbers_or_text(read, workbook):
