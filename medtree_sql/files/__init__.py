@@ -63,7 +63,9 @@ def load_file(
         raise MedtreeError(
             f"There is no room to read {path.name}. Raise --memory-limit or set --scratch-dir."
         ) from None
-    except (duckdb.IOException, duckdb.InvalidInputException) as error:
+    except duckdb.InterruptException:
+        raise
+    except duckdb.Error as error:
         raise MedtreeError(f"Cannot read {path.name}: {str(error).splitlines()[0]}. Export it again.") from None
 
 

@@ -73,7 +73,8 @@ class Typist:
         for index, type in guesses.items():
             cell, empty = f"c{index}", ", ".join(map(literal, self._empties(index)))
             plain = f"bool_and({cell} IN ({empty}) OR coalesce({spellings.casts_rightly(cell, type)}, false))"
-            tallies.append(f"({plain}, count(*) FILTER ({cell} IN ({empty}) AND {cell} <> ''))")
+            # Not FILTER, whose memory grows with the square of the number of columns.
+            tallies.append(f"({plain}, count(CASE WHEN {cell} IN ({empty}) AND {cell} <> '' THEN 1 END))")
         (found,) = self.connection.execute(f"SELECT {', '.join(tallies)} FROM {CELLS}").fetchall()
         values = {}
         for (index, type), (is_plain, missing) in zip(guesses.items(), found, strict=True):

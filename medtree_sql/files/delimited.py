@@ -39,7 +39,8 @@ def read_delimited(connection: Connection, path: Path, scratch: Path, options: S
         with open_text(path, encoding) as file, readable.open("w", encoding="utf-8", newline="") as copy:
             shutil.copyfileobj(file, copy, BLOCK)
             copy.write(f"\n{_END}\n")
-    _parse(connection, readable, path.name, separator, width, readable == path or not _has_multiline_cells(readable))
+    multiline = readable != path and _has_multiline_cells(readable)
+    _parse(connection, readable, path.name, separator, width, parallel=not multiline)
     first = first_rowid(connection)
     cells = Cells(
         path.name,
@@ -50,6 +51,8 @@ def read_delimited(connection: Connection, path: Path, scratch: Path, options: S
     )
     if readable != path:
         _remove_end_mark(connection, cells)
+    if multiline and width > 3:
+        _note_swallowed_rows(connection, cells, separator)
     if not options.encoding and not encoding.startswith("utf"):
         cells.notes.append(f"Read {path.name} as {encoding}. If its text looks wrong, set --encoding.")
     return cells
@@ -130,6 +133,18 @@ def _remove_end_mark(connection: Connection, cells: Cells) -> None:
     if connection.execute(f"DELETE FROM {CELLS} WHERE c0 = ?", [_END]).fetchall() != [(1,)]:
         ((last,),) = connection.execute(f"SELECT coalesce(max(rowid), 0) FROM {CELLS}").fetchall()
         raise MedtreeError(f"{cells.source} has a quote that is not closed, near {cells.place(last)}. Correct it.")
+
+
+def _note_swallowed_rows(connection: Connection, cells: Cells, separator: str) -> None:
+    """Two stray quotes in one column make a valid cell out of all the rows between them."""
+    texts = ", ".join(f"c{index}" for index in range(cells.width))
+    holds_a_row = f"lambda text: contains(text, chr(10)) AND len(string_split(text, ?)) >= {cells.width - 1}"
+    query = f"SELECT rowid FROM {CELLS} WHERE len(list_filter([{texts}], {holds_a_row})) > 0 LIMIT 1"
+    for (rowid,) in connection.execute(query, [separator]).fetchall():
+        cells.notes.append(
+            f"In {cells.source}, a quoted cell on {cells.place(rowid)} runs over several lines and seems to hold "
+            "other rows. If it does, remove the stray quotes."
+        )
 
 
 def _explain(message: str, source: str) -> str:

@@ -82,7 +82,7 @@ def _blank(indexes: Sequence[int]) -> str:
     first, together = f"c{indexes[0]}", f"concat({', '.join(f'c{index}' for index in indexes)})"
     ascii_or_chinese = f"{first} BETWEEN '!' AND '~' OR {first} BETWEEN '一' AND '龥'"
     padding = "[" + "".join(f"\\x{{{ord(character):x}}}" for character in PADDING) + "]*"
-    return f"CASE WHEN {ascii_or_chinese} THEN false ELSE {fits(together, padding)} END"
+    return f"NOT coalesce({ascii_or_chinese}, false) AND {fits(together, padding)}"
 
 
 def _find_header(top: list[Row], wanted: set[str]) -> Row:
@@ -144,8 +144,12 @@ def _drop_footer(connection: Connection, cells: Cells, header: Row) -> None:
 def _drop_subtotals(connection: Connection, cells: Cells, header: Row) -> None:
     leading = [f"c{index}" for index, text in enumerate(header.texts) if text][:3]
     labelled = " OR ".join(
-        f"CASE WHEN {column} NOT BETWEEN '0' AND ':' THEN {fits(column, _SUBTOTAL)} END" for column in leading
+        f"CASE WHEN {column} NOT BETWEEN '0' AND ':' AND strlen({column}) >= 6 THEN {fits(column, _SUBTOTAL)} END"
+        for column in leading
     )
+    # Finding the rows first spares reading the other columns.
+    if not connection.execute(f"SELECT 1 FROM {CELLS} WHERE {labelled} LIMIT 1").fetchall():
+        return
     rows = _rows(connection, f"WHERE {labelled} ORDER BY rowid")
     # The label may follow the name of the group that is summed.
     sums = [row for row in rows if any(_is_sum(Row(0, rest), _SUBTOTAL) for rest in _tails(row.filled))]

@@ -107,6 +107,7 @@ def test_an_unlabelled_row_of_totals_is_refused(read):
         ("a,b\n" + "1,2\n" * 300 + "1,2,3\n", "line 302 has 3"),
         ("a,b\n" + "1,2\n" * 300 + "1,2,3,4\n", "Line 302 of claims.csv has more fields"),
         ('a,b\n1,"2\n3,4\n', "quote that is not closed"),
+        ('a,b\n1,2\n"3,4\n5,6\n', "quote that is not closed, near line 2"),
         ("PK\x03\x04rest", "Rename it to .xlsx"),
         ("," * limits.MAX_FILE_COLUMNS + "\n", "the limit is 5,000"),
     ],
@@ -115,6 +116,11 @@ def test_an_unlabelled_row_of_totals_is_refused(read):
 def test_broken_files_are_refused(read, text, message):
     with pytest.raises(MedtreeError, match=message):
         read(text)
+
+
+def test_rows_swallowed_between_stray_quotes_are_pointed_out(read):
+    assert "on line 2 runs over" in read('id,ward,cost\n1,",5\n2,a,6\n3,",7\n').notes
+    assert read('id,ward,cost\n1,"ICU,\nadult",5\n').notes == ""
 
 
 def test_repeated_and_missing_names(read):
