@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import missing
 
+pytest_plugins = ["tests.servers"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )

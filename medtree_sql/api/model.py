@@ -1,7 +1,7 @@
 """A fitted model, and reading one from a file."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +77,7 @@ class Model:
             raise UsageError("Only CART trees are pruned. Fit again with max_depth or max_leaves instead.")
         if not ccp_alpha >= 0:
             raise UsageError("ccp_alpha must be 0 or more. Take it from the alpha column of the pruning table.")
-        return Model(replace(self.forest, trees=tuple(tree.pruned(ccp_alpha) for tree in self.forest.trees)))
+        return Model(self.forest.with_trees(tuple(tree.pruned(ccp_alpha) for tree in self.forest.trees)))
 
     def to_sql(self, dialect: str, table: str, view: str | None = None) -> str:
         """A SELECT that scores the table, or with `view` a CREATE VIEW of it."""

@@ -1,6 +1,5 @@
 """Commands that read a model and no data."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,9 +21,10 @@ def model_argument(command: Command) -> Command:
 
 
 def open_model(model: str, db: str | None) -> "Model":
-    from medtree_sql.api.model import load
+    import medtree_sql
 
-    return load(model)
+    opened: Model = medtree_sql.load_registered(model, db) if db else medtree_sql.load(model)
+    return opened
 
 
 @click.command()
@@ -51,7 +51,7 @@ def show(model: str, db: str | None, part: str | None, group: str | None, format
         groups = {tree.group: tree for tree in forest.trees if tree.group is not None}
         if group not in groups:
             raise MedtreeError(f"The model has no tree for {group!r}. {suggest(group, groups, 'group')}")
-        forest = replace(forest, trees=(groups[group],))
+        forest = forest.with_trees((groups[group],))
     frames = {
         "leaves": lambda: tables.leaves(forest, lang),
         "pruning": lambda: tables.pruning_table(forest),

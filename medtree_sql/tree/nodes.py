@@ -32,6 +32,8 @@ class Score(NamedTuple):
     score: float
     # ID3: the gain in bits. CHAID: the test statistic. CART: the same as the score.
     detail: float
+    # False: the best of a grid of cuts, where the search stopped on proving that no finer cut could win the node.
+    exact: bool = True
 
 
 @dataclass(frozen=True, slots=True)

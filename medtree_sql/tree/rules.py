@@ -114,7 +114,7 @@ class Wording:
         return words["among"].format(name=name, levels=words["comma"].join(shown))
 
     def _band(self, condition: Condition, name: str) -> str:
-        spell = _date if self.forest.feature(condition.feature).type == "date" else label
+        spell = spelt_date if self.forest.feature(condition.feature).type == "date" else label
         if math.isinf(condition.low) and math.isinf(condition.high):
             return _WORDS[self.language]["present"].format(name=name)
         if math.isinf(condition.low):
@@ -124,7 +124,7 @@ class Wording:
         return f"{spell(condition.low)} <= {name} < {spell(condition.high)}"
 
 
-def _date(seconds: float) -> str:
+def spelt_date(seconds: float) -> str:
     return str(datetime(1970, 1, 1) + timedelta(seconds=seconds)).removesuffix(" 00:00:00")
 
 

@@ -45,6 +45,8 @@ def leaves(forest: Forest, language: Language = "en") -> pd.DataFrame:
                 prediction = typed_level(prediction, forest.target.type)
                 confidence = node.class_weights[int(node.value)] / node.weight if node.weight else math.nan
                 figures = (confidence, *node.probabilities)
+            elif math.isnan(prediction):
+                figures = (math.nan, math.nan)
             else:
                 variance = node.deviance / node.weight * node.n / (node.n - 1) if node.n > 1 else math.nan
                 figures = (node.value, math.sqrt(variance))
@@ -80,9 +82,9 @@ def splits(forest: Forest) -> pd.DataFrame:
             assert node.split
             shares = [weight / node.weight for weight in node.class_weights if weight]
             entropy = -sum(share * math.log2(share) for share in shares)
-            for feature, score, detail in node.scores:
+            for feature, score, detail, exact in node.scores:
                 more = {"id3": (entropy, entropy - detail, detail), "chaid": (detail, 10**-score if score > 0 else 1.0)}
-                yield node.id, feature, score, feature == node.split.feature, *more.get(family, ())
+                yield node.id, feature, score, feature == node.split.feature, *more.get(family, ()), exact
 
     details = {"id3": ["node_entropy", "entropy", "gain"], "chaid": ["statistic", "p_adjusted"]}.get(family, [])
-    return per_tree(forest, ["node", "feature", "score", "chosen", *details], rows)
+    return per_tree(forest, ["node", "feature", "score", "chosen", *details, "exact"], rows)

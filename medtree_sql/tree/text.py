@@ -1,5 +1,6 @@
 """Trees and IF-THEN rules as plain text."""
 
+import math
 from collections.abc import Iterator
 
 from medtree_sql.config import Language
@@ -14,6 +15,7 @@ _WORDS = {
         "classification": "classification",
         "by": " by {by}",
         "left out": "Left out {rows:,}: {reason}",
+        "withheld": "withheld",
         "node": "n={n:,}, {prediction}",
         "rule": "IF {rule} THEN {target} = {prediction}",
         "strength": " (support {support:.1%}, confidence {confidence:.1%})",
@@ -25,6 +27,7 @@ _WORDS = {
         "classification": "分类树",
         "by": "，按 {by} 分别建树",
         "left out": "未纳入 {rows:,} 例：{reason}",
+        "withheld": "不予显示",
         "node": "{n:,} 例，{prediction}",
         "rule": "如果 {rule} 则 {target} = {prediction}",
         "strength": "（支持度 {support:.1%}，置信度 {confidence:.1%}）",
@@ -98,4 +101,6 @@ def _said(wording: Wording, node: Node) -> str:
     value = wording.forest.prediction(node)
     if isinstance(value, str):
         return wording.level(wording.forest.target.name, value)
+    if math.isnan(value):
+        return _WORDS[wording.language]["withheld"]
     return f"{value:,.2f}" if abs(value) >= 100 else f"{value:.4g}"

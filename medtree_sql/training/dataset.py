@@ -1,0 +1,123 @@
+"""The training rows as the grower reads them: predictors coded as small integers and packed into words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from medtree_sql.db.session import Arrays, Session
+from medtree_sql.db.source import Source
+from medtree_sql.sql.render import Sql, render
+from medtree_sql.training.census import Census, take_census
+from medtree_sql.training.profile import Coder, Profiler
+from medtree_sql.training.queries import names
+from medtree_sql.training.roles import Roles
+from medtree_sql.training.rows import Reader, Rows
+from medtree_sql.tree.codings import Coding, Grid
+from medtree_sql.tree.search.histogram import sum_by
+
+# Predictors share one GROUP BY while their codes fit in this many bits.
+_PACK_BITS = 8
+_WORD_BITS = 62
+
+
+@dataclass(frozen=True)
+class Field:
+    """Some bits of a word."""
+
+    word: int
+    shift: int
+    bits: int
+
+    @property
+    def mask(self) -> int:
+        return (1 << self.bits) - 1
+
+
+@dataclass(frozen=True)
+class Pack:
+    field: Field
+    features: tuple[int, ...]
+
+
+def packed(sizes: Sequence[int]) -> tuple[list[Pack], list[Field]]:
+    """Predictors in as few packs as will hold them, and the field of each predictor."""
+    bits = [(size - 1).bit_length() for size in sizes]
+    bins: list[list[int]] = []
+    for feature in sorted(range(len(sizes)), key=lambda feature: -bits[feature]):
+        roomy = next((held for held in bins if sum(bits[f] for f in held) + bits[feature] <= _PACK_BITS), None)
+        bins.append([feature]) if roomy is None else roomy.append(feature)
+    packs, fields, word, shift = [], {}, 0, 0
+    for held in bins:
+        width = sum(bits[feature] for feature in held)
+        if shift + width > _WORD_BITS:
+            word, shift = word + 1, 0
+        packs.append(Pack(Field(word, shift, width), tuple(held)))
+        for feature in held:
+            fields[feature] = Field(word, shift, bits[feature])
+            shift += bits[feature]
+    return packs, [fields[feature] for feature in range(len(sizes))]
+
+
+class Dataset:
+    """`coded` has g (group), fold, k0, k1, ... (words), c (class), x<i> (values of binned predictors) and the sums."""
+
+    def __init__(self, source: Source, roles: Roles) -> None:
+        self.session: Session = source.session
+        self.dialect, self.roles = source.session.dialect, roles
+        self._reader = Reader(source, roles)
+        self.rows = self._reader.gathered()
+        self.census: Census = take_census(self._reader, self.rows)
+        self.classes = len(self.census.classes.values) if self.census.classes else 0
+        self._coder = Coder(self.session)
+        groups, ready = self.census.groups, self.census.ready_folds
+        group = self._coder.listed(Sql("r.g"), groups.values, 0) if groups else Sql("0")
+        fold = self._coder.listed(Sql("r.ready"), ready.values, 1) if ready else Sql("r.fold")
+        coded = Profiler(self._reader, self.rows, self.census, self._coder, group).codings()
+        self.codings: list[Coding] = [coding for coding, _ in coded]
+        self.grids = [coding for coding in self.codings if isinstance(coding, Grid)]
+        self.packs, self.fields = packed([coding.size for coding in self.codings])
+        self.words = names(*(f"k{word}" for word in range(self.packs[-1].field.word + 1)))
+        keys = {name: self._word(word, [code for _, code in coded]) for word, name in enumerate(self.words)}
+        keys |= {Sql(f"x{grid.index}"): self.dialect.double(Sql(f"r.x{grid.index}")) for grid in self.grids}
+        if self.census.classes:
+            keys[Sql("c")] = self._coder.listed(Sql("r.c"), self.census.classes.values, 0)
+        self.keys = list(keys)
+        self._columns = {Sql("g"): group, Sql("fold"): fold} | keys
+        self.coded = self.session.store(self._coded(self.rows))
+        self.session.drop(self.rows.relation)
+
+    def _word(self, word: int, codes: list[Sql]) -> Sql:
+        held = [(code, field) for code, field in zip(codes, self.fields, strict=True) if field.word == word]
+        cast = self.dialect.bigint if max(field.shift + field.bits for _, field in held) > 30 else self.dialect.integer
+        return Sql(" + ".join(f"{cast(code)} * {1 << field.shift}" for code, field in held))
+
+    def _coded(self, rows: Rows) -> Sql:
+        columns = self._columns | {column: Sql(f"r.{column}") for column in rows.columns}
+        return render("train/coded", self.dialect, rows=rows.relation, columns=columns, lookups=self._coder.lookups)
+
+    def uncompressed(self) -> Rows:
+        """The coded rows one by one, read from the source again, with the target as it is."""
+        rows = self._reader.rows(0.0)
+        return Rows(Sql(f"({self._coded(rows)})"), rows.terms, rows.columns)
+
+    @property
+    def trees(self) -> int:
+        """In each group: the main tree, then one for each fold."""
+        return self.census.folds + 1
+
+    @property
+    def growth_sums(self) -> list[Sql]:
+        squares = self.grids or self.roles.options.family == "chaid"
+        return [alias for alias in names("n", "w", "y1", *["y2"] * bool(squares)) if alias in self.rows.terms]
+
+    def statistics(self, fetched: Arrays, index: np.ndarray, size: int) -> np.ndarray:
+        """Fetched sums added up by `index`, as a criterion takes them. With classes, `c` gives each row's."""
+        if not self.classes:
+            return sum_by(index, [fetched[alias] for alias in self.growth_sums], size)
+        cell = fetched["c"].astype(np.intp) * size + index
+        weights = np.bincount(cell, fetched["w" if self.roles.weight else "n"], self.classes * size)
+        return np.vstack([np.bincount(index, fetched["n"], size), weights.reshape(self.classes, size)])
+
+    def drop(self) -> None:
+        self.session.drop(self.coded, *(lookup.relation for lookup in self._coder.lookups))

@@ -1,0 +1,132 @@
+"""Taking the rows down one level, and getting the children's histograms.
+
+Each node's largest child is never scanned: its sums are its parent's less its siblings'. A node has `slots` odd
+positions, for its other children, after an even one for the largest. Where a split cannot place some training rows, every
+node gets a further slot in which they wait for its surrogates.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from medtree_sql.training.choosing import Division
+from medtree_sql.training.moves import Move, Tests, relabelled
+from medtree_sql.training.placement import Placed
+from medtree_sql.training.stand_ins import PENDING, StandIns, find_stand_ins, sides
+from medtree_sql.training.zoom import Whereabouts
+from medtree_sql.tree.search.criteria import Criterion
+from medtree_sql.tree.search.histogram import Histogram, ranks
+
+_WAITING = 3  # a node's position for pending rows, counted from its first
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Rows at positions, and each position's node; -1 where the rows have reached a leaf."""
+
+    placed: Placed
+    position: np.ndarray
+    node: np.ndarray
+
+    def renumbered(self, number: np.ndarray) -> "Standing":
+        return Standing(self.placed, self.position, np.append(number, -1)[self.node])
+
+    @property
+    def whereabouts(self) -> Whereabouts:
+        live = self.node >= 0
+        return Whereabouts(self.position[live], self.node[live], np.zeros(live.sum(), np.intp))
+
+
+class Descent:
+    """Follows the nodes `chosen` among those of a division."""
+
+    def __init__(
+        self, standing: Standing, division: Division, chosen: np.ndarray, default: np.ndarray, waits: bool
+    ) -> None:
+        self.division, self.chosen, self.waits = division, chosen, waits
+        self.number = ranks(np.isin(np.arange(len(division.nodes)), chosen))
+        self.children = np.flatnonzero(self.number[division.parent] >= 0)
+        self.parent = self.number[division.parent[self.children]]
+        self.first = division.first_child[chosen]
+        self.largest = division.largest(division.children[0])[chosen]
+        self.slots = division.branches[chosen] - 1 + waits
+        self.base = 2 * (np.cumsum(self.slots) - self.slots)
+        self.end = 2 * int(self.slots.sum())  # where rows rest that have reached a leaf in one of their trees
+        branch, largest = self.children - self.first[self.parent], self.largest[self.parent]
+        # By child of the division: its position, counted from its parent's first.
+        self.offset = np.zeros(len(division.parent), np.intp)
+        self.offset[self.children] = np.where(branch == largest, 0, 2 * (branch - (branch > largest)) + 1)
+        self.default = self.offset[self.first + default[chosen]]
+        node = standing.renumbered(self.number).node
+        kept = (node >= 0) | (standing.placed.lanes > 1)
+        tests = self._by_offset([[splits.renumbered(self.number) for splits in division.splits]])
+        unplaced = np.full(len(chosen), _WAITING) if waits else self.default
+        base = np.append(self.base, self.end)[node[kept]]
+        move = Move(standing.placed.data, standing.position[kept], base, node[kept], tests, unplaced)
+        self.placed = standing.placed.moved(move).stored()
+        self.scanned = self.placed.histograms(self.end // 2)
+
+    def _by_offset(self, tests: Tests) -> Tests:
+        return relabelled(tests, self.offset, self.first)
+
+    def stand_ins(self, criterion: Criterion, parents: list[Histogram], wanted: np.ndarray) -> StandIns:
+        """For the nodes `wanted` among those followed, all of which split in two."""
+        slots = 1 + self.waits
+        in_scanned = (wanted[:, None] * slots + np.arange(slots)).ravel()
+        largest = self.largest[wanted]
+        sided = [
+            sides(criterion, parent.of_nodes(wanted), scanned.of_nodes(in_scanned), slots, largest == 1)
+            for parent, scanned in zip(parents, self.scanned, strict=True)
+        ]
+        spots = [(0, largest), (1, 1 - largest), *[(_WAITING, np.full(len(wanted), PENDING))] * self.waits]
+        where = Whereabouts(
+            np.concatenate([self.base[wanted] + offset for offset, _ in spots]),
+            np.tile(np.arange(len(wanted)), len(spots)),
+            np.concatenate([side for _, side in spots]),
+        )
+        primary = np.zeros(len(self.division.nodes), np.intp)
+        for splits in self.division.splits:
+            primary[splits.node] = splits.feature
+        return find_stand_ins(self.placed, where, sided, primary[self.chosen[wanted]]).renumbered(
+            wanted, len(self.chosen)
+        )
+
+    def settle(self, stand_ins: StandIns) -> np.ndarray:
+        """Send the waiting rows on. Gives the statistics, by followed node, of those that join the scanned child."""
+        count = len(self.chosen)
+        # They step back to an even position to join the largest child, and stay on an odd one to join the other.
+        has_test = np.zeros(count, bool)
+        for splits in stand_ins.tests[0] if stand_ins.tests else []:
+            has_test[splits.node] = True
+        waiting = self.base + _WAITING
+        position = np.concatenate([waiting, self.base, self.base + 1, [self.end]])
+        base = np.concatenate([waiting - 1 + np.where(has_test, 0, self.default), position[count:]])
+        node = np.concatenate([np.where(has_test, np.arange(count), -1), np.full(2 * count + 1, -1)])
+        move = Move(self.placed.data, position, base, node, self._by_offset(stand_ins.tests), self.default)
+        self.placed = self.placed.moved(move)
+        joined = self.placed.histograms(2 * count, mask=_WAITING)
+        into = np.arange(4 * count) % (2 * count) // 2
+        self.scanned = [
+            scanned.select(np.flatnonzero(~scanned.node & 1)).then(more).merged(into, count)
+            for scanned, more in zip(self.scanned, joined, strict=True)
+        ]
+        self.slots = self.slots - 1
+        return joined[0].totals[:, 1::2]
+
+    def onward(self, parents: list[Histogram], is_open: np.ndarray) -> tuple[np.ndarray, Standing, list[Histogram]]:
+        """The children that may split in their turn, where their rows stand, and their histograms."""
+        scanned = self.children[self.offset[self.children] > 0]
+        derived = self.first + self.largest
+        open_scanned, open_derived = np.flatnonzero(is_open[scanned]), np.flatnonzero(is_open[derived])
+        owner = np.repeat(np.arange(len(self.chosen)), self.slots)
+        histograms = [
+            part.of_nodes(open_scanned).then(parent.minus(part, owner[part.node]).of_nodes(open_derived))
+            for parent, part in zip(parents, self.scanned, strict=True)
+        ]
+        frontier = np.concatenate([scanned[open_scanned], derived[open_derived]])
+        number = np.full(len(is_open), -1)
+        number[frontier] = np.arange(len(frontier))
+        position, node = self.base[self.parent] + self.offset[self.children], number[self.children]
+        if self.waits:
+            position, node = np.concatenate([position, position + 2]), np.tile(node, 2)
+        return frontier, Standing(self.placed, np.append(position, self.end), np.append(node, -1)), histograms

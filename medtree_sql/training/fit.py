@@ -1,0 +1,112 @@
+"""A fit from end to end: source, statistics, trees."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+import numpy as np
+
+from medtree_sql.config import FitOptions
+from medtree_sql.db.source import Source
+from medtree_sql.errors import listed
+from medtree_sql.training.assembly import Assembly
+from medtree_sql.training.dataset import Dataset
+from medtree_sql.training.grower import Grower, Grown
+from medtree_sql.training.outcomes import outcomes
+from medtree_sql.training.progress import Progress, unwatched
+from medtree_sql.training.risks import Risks, assess
+from medtree_sql.training.roles import resolve_roles
+from medtree_sql.training.validation import Validation, Verdict
+from medtree_sql.tree.forest import Forest, Origin
+from medtree_sql.tree.losses import Losses
+from medtree_sql.tree.nodes import Tree
+
+# Groups are grown in batches whose histograms hold about this many numbers, however many groups there are.
+_BATCH_NUMBERS = 12_000_000
+_READING = 0.25  # of the progress bar
+
+
+@dataclass(frozen=True)
+class Batch:
+    grown: Grown
+    risks: Risks
+    alpha: np.ndarray
+    verdicts: list[Verdict]
+
+
+def fit_forest(source: Source, options: FitOptions, progress: Progress = unwatched) -> Forest:
+    progress("Reading the table", 0.0)
+    roles = resolve_roles(source, options)
+    data = Dataset(source, roles)
+    trees: list[Tree] = []
+    for batch in grow_batches(data, progress):
+        with np.errstate(all="ignore"):
+            assembly = Assembly(data, batch.grown, batch.risks, batch.alpha)
+        trees += [assembly.tree(place, verdict) for place, verdict in enumerate(batch.verdicts)]
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    named = {column.name for column in (roles.target, roles.by, *roles.features) if column}
+    return Forest(
+        options=roles.options.model_dump(mode="json", exclude_unset=True),
+        origin=Origin(data.dialect.name, source.description, source.table.name, now, version("medtree-sql")),
+        task=roles.task,
+        target=roles.target,
+        features=roles.features,
+        trees=tuple(trees),
+        by=roles.by,
+        classes=data.census.classes.levels if data.census.classes else (),
+        left_out=data.census.left_out,
+        notes=(*source.notes, *roles.notes, *_notes(trees, roles.options, bool(data.classes))),
+        value_labels={name: labels for name, labels in source.value_labels.items() if name in named},
+    )
+
+
+def grow_batches(data: Dataset, progress: Progress) -> Iterator[Batch]:
+    """Grow, measure and prune every group's trees, and then free the data's scratch tables."""
+    options, classes = data.roles.options, data.census.classes
+    losses = Losses.of(options, classes.levels) if classes else None
+    batches = _batches(data)
+    for number, groups in enumerate(batches):
+
+        def reached(depth: int, number: int = number) -> None:
+            done = (number + depth / (min(options.depth, depth + 7) + 1)) / len(batches)
+            progress(f"Growing level {depth + 1}", _READING + (1 - _READING) * done)
+
+        # Empty sides divide by zero throughout the searches, and are masked afterwards.
+        with np.errstate(all="ignore"):
+            grown = Grower(data, groups, losses).grow(reached)
+            risks = assess(data, grown, outcomes(data, grown), losses)
+            validation = Validation(grown, risks, options, data.trees)
+            verdicts = list(validation.verdicts())
+        yield Batch(grown, risks, validation.alpha, verdicts)
+    data.drop()
+
+
+def _batches(data: Dataset) -> list[np.ndarray]:
+    options, rows = data.roles.options, data.census.rows
+    widest = 2.0**options.depth if options.family == "cart" else np.inf
+    nodes = np.maximum(np.minimum(widest / 2, rows / max(options.split_rows, 2 * options.leaf_rows)), 1)
+    entries = sum(np.minimum(rows, nodes * coding.size) for coding in data.codings)
+    numbers = np.cumsum(entries * data.trees * (len(data.growth_sums) + data.classes + 2))
+    return np.split(np.arange(len(rows)), np.flatnonzero(np.diff(numbers // _BATCH_NUMBERS)) + 1)
+
+
+def _notes(trees: list[Tree], options: FitOptions, has_classes: bool) -> Iterator[str]:
+    def of(chosen: list[Tree]) -> str:
+        return f" for {listed(str(tree.group) for tree in chosen)}" if options.by else ""
+
+    if unvalidated := [
+        tree for tree in trees if options.cv and tree.root.children and tree.subtrees[0].cv_risk is None
+    ]:
+        yield f"All rows fall in one fold{of(unvalidated)}, so no split could be cross-validated. Use a key that varies."
+    pruned = [tree for tree in trees if 1 in tree.stops and tree not in unvalidated and options.max_leaves != 1]
+    if pruned:
+        remedy = "If one class is rare, priors=equal or costs will weigh it more. " * has_classes
+        yield (
+            f"Pruning left only the root{of(pruned)}: no split lowered the cross-validated error by enough. "
+            f"{remedy}prune=none shows the splits that were found."
+        )
+    if options.first_split and options.depth:
+        free = [tree for tree in trees if not tree.root.split or tree.root.split.feature != options.first_split]
+        if free:
+            yield f"{options.first_split} could not make the first split{of(free)}: one side would have too few cases."

@@ -1,0 +1,51 @@
+"""The hash that assigns folds. It is plain BIGINT arithmetic, so that every engine gives the same answer."""
+
+from collections.abc import Sequence
+
+from medtree_sql.columns import Column
+from medtree_sql.db.source import Source
+from medtree_sql.sql.dialect import Dialect
+from medtree_sql.sql.render import Sql, joined
+from medtree_sql.training.queries import column_of
+
+# Three primes just under 2**31. Multiplying modulo one after another leaves no simple pattern between keys.
+PRIMES = 2_147_483_647, 2_147_483_629, 2_147_483_587
+MULTIPLIERS = 1_583_458_089, 1_226_874_159, 1_327_217_885
+
+
+def scrambled(number: Sql) -> Sql:
+    """Of a BIGINT. The result is not negative and is below 2**31."""
+    # Engines differ in the sign of a negative number's remainder; adding the prime makes that harmless.
+    mixed = f"({number} % {PRIMES[0]} + {PRIMES[0]})"
+    for multiplier, prime in zip(MULTIPLIERS, PRIMES, strict=True):
+        mixed = f"{mixed} * {multiplier} % {prime}"
+    return Sql(f"({mixed})")
+
+
+def row_hash(source: Source, key: Sequence[Column], contents: Sequence[Sql]) -> Sql:
+    """Equal for rows with one key. Without a key it is the row's number: in the table, or in order of `contents`."""
+    dialect = source.session.dialect
+    if not key:
+        number = source.table.row_number or Sql(f"ROW_NUMBER() OVER (ORDER BY {joined(contents)})")
+        return scrambled(dialect.bigint(number))
+    parts = [f"COALESCE({_as_integer(dialect, column_of(source, column), column)}, 0)" for column in key]
+    mixed = scrambled(Sql(parts[0]))
+    for part in parts[1:]:
+        mixed = scrambled(Sql(f"({mixed} + {scrambled(Sql(part))} * 31)"))
+    return mixed
+
+
+def _as_integer(dialect: Dialect, value: Sql, column: Column) -> Sql:
+    """A whole number hashes alike whether it is stored as an integer, a float or text."""
+    if column.type == "integer":
+        return dialect.bigint(value)
+    if column.type == "boolean":
+        return dialect.bigint(dialect.flag(value))
+    if column.type in ("real", "date"):
+        number = dialect.measure(value, column.type)
+        whole = f"CASE WHEN {number} = FLOOR({number}) THEN {number} ELSE FLOOR({number} * 1048576) END"
+        return dialect.bigint(Sql(f"CASE WHEN ABS({number}) < 9e18 THEN {whole} END"))
+    text = dialect.text(value)
+    return Sql(
+        f"CASE WHEN {dialect.is_integer_text(text)} THEN {dialect.bigint(text)} ELSE {dialect.text_hash(text)} END"
+    )

@@ -1,0 +1,147 @@
+"""The one grower: every algorithm, group and fold, a level at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from medtree_sql.config import FitOptions
+from medtree_sql.training.choosing import Division, choose
+from medtree_sql.training.dataset import Dataset
+from medtree_sql.training.descent import Descent, Standing
+from medtree_sql.training.placement import plant
+from medtree_sql.training.stand_ins import StandIns
+from medtree_sql.tree.losses import Losses
+from medtree_sql.tree.search.cart import Cart
+from medtree_sql.tree.search.criteria import CLASS_CRITERIA, Pearson, SquaredError
+from medtree_sql.tree.search.histogram import Histogram, ranks
+from medtree_sql.tree.search.id3 import Id3
+from medtree_sql.tree.search.rule import UNPLACED, Frontier, SplitRule
+
+
+@dataclass(frozen=True)
+class Level:
+    """The splits made at one depth."""
+
+    ids: np.ndarray  # of the nodes that split
+    first_child: np.ndarray
+    division: Division
+    stand_ins: StandIns
+    default: np.ndarray
+
+
+@dataclass(frozen=True)
+class Grown:
+    """The trees of some groups. Nodes are numbered level by level, and root t is node t."""
+
+    groups: np.ndarray
+    rule: SplitRule
+    levels: list[Level]
+    tree: np.ndarray
+    parent: np.ndarray
+    depth: np.ndarray
+    stats: np.ndarray
+    roots: list[Histogram]  # of the main trees
+
+    @cached_property
+    def branches(self) -> np.ndarray:
+        return np.bincount(self.parent[self.parent >= 0], minlength=len(self.parent))
+
+
+def split_rule(options: FitOptions, classes: int, trees: int) -> SplitRule:
+    squared_error = SquaredError(weighted=options.weight is not None)
+    if options.family == "id3":
+        return Id3(options.leaf_rows, options.algorithm == "id3-improved", options.min_gain or 0.0, trees)
+    if options.family == "chaid":
+        # SciPy takes longer to import than a small fit takes.
+        from medtree_sql.tree.search.chaid import Chaid
+
+        criterion = Pearson() if classes else squared_error
+        exhaustive = options.algorithm == "exhaustive-chaid"
+        return Chaid(criterion, options.leaf_rows, exhaustive, options.alpha_merge, options.alpha_split)
+    return Cart(CLASS_CRITERIA[options.criterion or "gini"] if classes else squared_error, options.leaf_rows)
+
+
+class Grower:
+    def __init__(self, data: Dataset, groups: np.ndarray, losses: Losses | None) -> None:
+        self.data, self.groups, self.options = data, groups, data.roles.options
+        count = len(groups) * data.trees
+        self.rule = split_rule(self.options, data.classes, count)
+        self.uses_surrogates = (
+            self.options.family == "cart" and self.options.max_surrogates > 0 and len(data.codings) > 1
+        )
+        placed, histograms = plant(data, groups)
+        roots = np.arange(count)
+        self.tree, self.parent, self.stats = roots, np.full(count, -1), histograms[0].totals
+        self.roots = [histogram.of_nodes(roots[:: data.trees]) for histogram in histograms]
+        self.depth = np.zeros(count, np.intp)
+        self.levels: list[Level] = []
+        weighs = losses and not losses.are_plain
+        self.class_factors = losses.search_factors(self.stats[1:, :: data.trees]) if losses and weighs else None
+        # The error of a mean grows with the rows summed; below it, two means cannot be told apart.
+        slip = 16 * np.finfo(float).eps * data.census.rows[groups] * data.census.scale[groups]
+        self.noise = np.full(len(groups), 1e-12) if data.classes else slip**2
+        is_open = self._may_split(self.stats, 0)
+        self.ids = np.flatnonzero(is_open)
+        self.standing = Standing(placed, 2 * roots + 1, ranks(is_open))
+        self.histograms: list[Histogram] = [histogram.of_nodes(self.ids) for histogram in histograms]
+
+    def grow(self, reached: Callable[[int], None]) -> Grown:
+        while len(self.ids):
+            reached(len(self.levels))
+            self._grow_level()
+        self.standing.placed.drop()
+        return Grown(self.groups, self.rule, self.levels, self.tree, self.parent, self.depth, self.stats, self.roots)
+
+    def _may_split(self, stats: np.ndarray, depth: int) -> np.ndarray:
+        options = self.options
+        is_open = (stats[0] > max(options.split_rows, 2 * options.leaf_rows) - 0.5) & (depth < options.depth)
+        return is_open & (self.rule.criterion.centre(stats).max(axis=0) < 1 - 1e-13) if self.data.classes else is_open
+
+    def _frontier(self) -> Frontier:
+        tree, totals = self.tree[self.ids], self.stats[:, self.ids]
+        group = tree // self.data.trees
+        factors = None if self.class_factors is None else self.class_factors[:, group]
+        return Frontier(len(self.levels), tree, totals, self.noise[group] * self.rule.criterion.weight(totals), factors)
+
+    def _grow_level(self) -> None:
+        frontier, depth = self._frontier(), len(self.levels) + 1
+        division = choose(self.standing.placed, self.standing.whereabouts, self.rule, frontier, self.histograms)
+        ids, self.ids = self.ids[division.nodes], self.ids[:0]
+        if not len(ids):
+            return
+        default = division.largest(self.rule.criterion.weight(division.children))
+        children, first = division.children.copy(), division.first_child
+        wants_stand_ins = self._wants_stand_ins(division, self.tree[ids])
+        waits = bool(self.uses_surrogates and division.unplaced[0].any())
+        if not waits:
+            children[:, first + default] += division.unplaced
+        goes_on = np.bincount(division.parent, self._may_split(children, depth), len(ids)) > 0
+        followed = np.flatnonzero(goes_on | wants_stand_ins)
+        stand_ins = StandIns([], *np.zeros((2, 0, len(ids))))
+        if len(followed):
+            standing = self.standing.renumbered(ranks(np.isin(np.arange(len(frontier)), division.nodes)))
+            descent = Descent(standing, division, followed, default, waits)
+            parents = [histogram.of_nodes(division.nodes[followed]) for histogram in self.histograms]
+            if wants_stand_ins.any():
+                found = descent.stand_ins(self.rule.criterion, parents, np.flatnonzero(wants_stand_ins[followed]))
+                stand_ins = found.renumbered(followed, len(ids))
+                if waits:
+                    to_smaller = descent.settle(found)
+                    children[:, descent.first + 1 - descent.largest] += to_smaller
+                    children[:, descent.first + descent.largest] += division.unplaced[:, followed] - to_smaller
+            onward, self.standing, self.histograms = descent.onward(parents, self._may_split(children, depth))
+            self.ids = len(self.tree) + onward
+        self.levels.append(Level(ids, len(self.tree) + first, division, stand_ins, default))
+        parent = ids[division.parent]
+        self.tree, self.parent = np.concatenate([self.tree, self.tree[parent]]), np.concatenate([self.parent, parent])
+        self.depth = np.concatenate([self.depth, np.full(len(parent), depth)])
+        self.stats = np.concatenate([self.stats, children], axis=1)
+
+    def _wants_stand_ins(self, division: Division, tree: np.ndarray) -> np.ndarray:
+        """A main tree keeps surrogates everywhere. A fold's tree needs them only where its split may not place a row."""
+        wants = tree % self.data.trees == 0
+        for splits in division.splits:
+            wants[splits.node] |= (splits.table == UNPLACED).any(axis=1)
+        return wants & self.uses_surrogates

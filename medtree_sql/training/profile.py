@@ -1,0 +1,181 @@
+"""Choosing each predictor's coding, and the SQL that applies it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from medtree_sql import limits
+from medtree_sql.db.session import Session, Upload
+from medtree_sql.errors import MedtreeError, UsageError
+from medtree_sql.sql.dialect import EPOCH
+from medtree_sql.sql.render import Sql, render
+from medtree_sql.training.census import Census, Listing, distinct_values, infinite, spelt
+from medtree_sql.training.queries import LARGEST, figures, names, summed
+from medtree_sql.training.rows import Reader, Rows
+from medtree_sql.tree.codings import Bands, Coding, Grid, Levels, Values, between
+from medtree_sql.tree.forest import Feature
+
+# A number with more distinct values than this is binned, and its bins are looked into only where a cut may win.
+MOST_VALUES = 1024
+GRID_BINS = 255
+CHAID_BANDS = 10
+_GRID_REACH = 3.5  # mean absolute deviations each side of the mean
+_FEW_LEVELS = 4
+_MOST_JOINS = 40
+
+
+@dataclass(frozen=True)
+class Lookup:
+    relation: Sql
+    alias: Sql
+    key: Sql
+    optional: bool
+
+
+@dataclass
+class Coder:
+    """Writes expressions that turn values into codes, and gathers the joins that they need."""
+
+    session: Session
+    lookups: list[Lookup] = field(default_factory=list)
+
+    def join(self, columns: Upload, key: Sql, optional: bool = False) -> Sql:
+        alias = Sql(f"l{len(self.lookups)}")
+        self.lookups.append(Lookup(self.session.upload(columns), alias, key, optional))
+        return alias
+
+    def listed(self, value: Sql, values: tuple[Any, ...], first: int, nullable: bool = False) -> Sql:
+        """`first` for the first of the values, and so on; 0 for NULL."""
+        dialect = self.session.dialect
+        is_text, is_real = (isinstance(next(iter(values), 0), kind) for kind in (str, float))
+        fits = is_text or is_real or all(abs(number) < 2**63 for number in values)
+        if len(values) <= _FEW_LEVELS or len(self.lookups) >= _MOST_JOINS or not fits:
+            literal = dialect.text_literal if is_text else dialect.double_literal if is_real else int
+            whens = " ".join(f"WHEN {literal(item)} THEN {code}" for code, item in enumerate(values, first))
+            return Sql(f"CASE {value} {whens} ELSE 0 END" if values else "0")
+        keys = list(values) if is_text else np.array(values, np.float64 if is_real else np.int64)
+        alias = self.join({"v": keys, "code": np.arange(first, first + len(values), dtype=np.int32)}, value, nullable)
+        return Sql(f"COALESCE({alias}.code, 0)" if nullable else f"{alias}.code")
+
+
+class Profiler:
+    def __init__(self, reader: Reader, rows: Rows, census: Census, coder: Coder, group: Sql) -> None:
+        self.session, self.dialect, self.roles = reader.source.session, reader.dialect, reader.roles
+        self.rows, self.census, self.coder, self.group = rows, census, coder, group
+
+    def codings(self) -> list[tuple[Coding, Sql]]:
+        """Each predictor's coding, and its code as an expression over the rows `r`."""
+        features = self.roles.features
+        wanted = [
+            [f"COUNT(*) - COUNT(x{i})", *([] if feature.type == "text" else [f"MIN(x{i})", f"MAX(x{i})"])]
+            for i, feature in enumerate(features)
+        ]
+        profiles = figures(self.session, self.rows.relation, wanted)
+        return [self._coding(i, features[i], nulls > 0, *bounds) for i, (nulls, *bounds) in enumerate(profiles)]
+
+    def _coding(
+        self, index: int, feature: Feature, nullable: bool, low: Any = None, high: Any = None
+    ) -> tuple[Coding, Sql]:
+        column, first, options = Sql(f"r.x{index}"), int(nullable), self.roles.options
+        if low is not None and max(abs(low), abs(high)) > LARGEST:
+            raise infinite(feature.name)
+        if not feature.categorical and (feature.name in options.cuts or options.family == "chaid"):
+            return self._bands(Bands(index, feature, nullable, self._edges(index, feature)))
+        if feature.type in ("integer", "boolean") and low is not None and high - low < MOST_VALUES and abs(low) < 2**30:
+            whole = range(int(low), int(high) + 1)
+            # Levels stand in the order of their spelling, which decides ties.
+            if not feature.categorical or (low >= 0 and high < 10):
+                code = Sql(f"({self.dialect.integer(column)} - ({whole[0] - first}))")
+                levels = tuple(spelt(value, feature.type) for value in whole) if feature.categorical else ()
+                coding = (
+                    Levels(index, feature, nullable, levels)
+                    if levels
+                    else Values(index, feature, nullable, np.array(whole, float))
+                )
+                return coding, _null_as_zero(code, nullable)
+        if feature.categorical:
+            listing = self._listing(index, feature)
+            return Levels(index, feature, nullable, listing.levels), self.coder.listed(
+                column, listing.values, first, nullable
+            )
+        number = self.dialect.double(column)
+        if (self.rows.values_seen or {})[Sql(f"x{index}")] <= MOST_VALUES:
+            values = tuple(sorted(distinct_values(self.session, self.rows.relation, number, MOST_VALUES)))
+            if len(values) <= MOST_VALUES:
+                return Values(index, feature, nullable, np.array(values)), self.coder.listed(
+                    number, values, first, nullable
+                )
+        return self._grid(index, feature, nullable, float(low), float(high))
+
+    def _listing(self, index: int, feature: Feature) -> Listing:
+        values = distinct_values(self.session, self.rows.relation, Sql(f"x{index}"), limits.MAX_LEVELS)
+        if len(values) > limits.MAX_LEVELS:
+            raise MedtreeError(
+                f"The predictor {feature.name!r} has more than {limits.MAX_LEVELS:,} codes, which is the limit. "
+                "Leave it out, or pool its codes in a view."
+            )
+        return Listing.of(values, feature.type, feature.name)
+
+    def _grid(self, index: int, feature: Feature, nullable: bool, low: float, high: float) -> tuple[Coding, Sql]:
+        """The bins cover the bulk of the values. Where they lie changes the work, never the result."""
+        dialect = self.dialect
+        number, literal = dialect.double(Sql(f"r.x{index}")), dialect.double_literal
+        glance = Sql(f"(SELECT x{index} FROM {self.rows.relation} r)")
+        ((mean,),) = figures(self.session, glance, [[f"AVG({number})"]])
+        ((deviation,),) = figures(self.session, glance, [[f"AVG(ABS({number} - {literal(mean)}))"]])
+        origin, end = max(low, mean - _GRID_REACH * deviation), min(high, mean + _GRID_REACH * deviation)
+        grid = Grid(index, feature, nullable, origin, GRID_BINS / max(end - origin, 1e-200), GRID_BINS)
+        scaled = Sql(f"({number} - {literal(origin)}) * {literal(grid.factor)}")
+        code = dialect.floor_to_integer(dialect.least(dialect.greatest(scaled, literal(0)), literal(GRID_BINS - 1)))
+        return grid, Sql(f"CASE WHEN {number} IS NULL THEN 0 ELSE {code} + 1 END" if nullable else code)
+
+    def _edges(self, index: int, feature: Feature) -> np.ndarray:
+        if feature.name in self.roles.options.cuts:
+            return np.array([sorted({_cut_point(cut, feature) for cut in self.roles.options.cuts[feature.name]})])
+        groups = self.census.groups
+        query = render(
+            "train/deciles",
+            self.dialect,
+            rows=self.rows.relation,
+            group=names("g") if groups else [],
+            value=self.dialect.double(Sql(f"x{index}")),
+            count=summed(self.rows.terms)[Sql("n")],
+            bands=CHAID_BANDS,
+        )
+        number = {(value,): group for group, value in enumerate(groups.values)} if groups else {(): 0}
+        bands = np.array(sorted((number[tuple(row[:-2])], *row[-2:]) for row in self.session.rows(query)), float)
+        group, low, high = bands.reshape(-1, 3).T
+        inner = np.flatnonzero(group[1:] == group[:-1])
+        place = inner - np.searchsorted(group, group[inner])
+        edges = np.full((len(number), place.max(initial=-1) + 1), np.inf)
+        edges[group[inner].astype(int), place] = between(high[inner], low[inner + 1], feature.type == "date")
+        return edges
+
+    def _bands(self, bands: Bands) -> tuple[Coding, Sql]:
+        edges = np.minimum(bands.edges, 10 * LARGEST)
+        if len(edges) == 1:
+            cuts = list(map(self.dialect.double_literal, edges[0].tolist()))
+        else:
+            columns = {f"e{i}": np.ascontiguousarray(column) for i, column in enumerate(edges.T)}
+            alias = self.coder.join({"v": np.arange(len(edges), dtype=np.int32), **columns}, self.group)
+            cuts = [Sql(f"{alias}.{name}") for name in columns]
+        number = self.dialect.double(Sql(f"r.x{bands.index}"))
+        whens = " ".join(f"WHEN {number} < {cut} THEN {code}" for code, cut in enumerate(cuts, bands.nullable))
+        return bands, Sql(f"CASE WHEN {number} IS NULL THEN 0 {whens} ELSE {bands.size - 1} END")
+
+
+def _null_as_zero(code: Sql, nullable: bool) -> Sql:
+    return Sql(f"COALESCE({code}, 0)") if nullable else code
+
+
+def _cut_point(cut: float | str, feature: Feature) -> float:
+    try:
+        point = (datetime.fromisoformat(str(cut)) - EPOCH).total_seconds() if feature.type == "date" else float(cut)
+    except (ValueError, TypeError):
+        point = np.nan
+    if not abs(point) <= LARGEST:
+        kind = "a date such as 2024-01-31" if feature.type == "date" else "a number"
+        raise UsageError(f"The cut point {cut!r} for {feature.name!r} is not {kind}. Correct it.")
+    return point

@@ -1,0 +1,210 @@
+"""How a predictor's values stand as small integers while trees grow, and how splits of those become rules."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from medtree_sql.tree.forest import Feature
+from medtree_sql.tree.nodes import Split
+from medtree_sql.tree.search.histogram import Histogram
+from medtree_sql.tree.search.rule import UNPLACED, Scale
+
+_DAY = 86_400.0
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Splits of several nodes on one predictor."""
+
+    feature: int
+    node: np.ndarray
+    table: np.ndarray  # nodes by codes: the branch, or UNPLACED
+    threshold: np.ndarray | None = None
+
+    def select(self, rows: np.ndarray) -> "Splits":
+        threshold = None if self.threshold is None else self.threshold[rows]
+        return Splits(self.feature, self.node[rows], self.table[rows], threshold)
+
+    def renumbered(self, number: np.ndarray) -> "Splits":
+        """With each node's new number; those with -1 are dropped."""
+        kept = self.select(np.flatnonzero(number[self.node] >= 0))
+        return replace(kept, node=number[kept.node])
+
+
+def between(low: np.ndarray, high: np.ndarray, is_date: bool) -> np.ndarray:
+    """Thresholds above each low value and at most its high neighbour."""
+    middle = (low + high) / 2
+    if is_date:
+        # A rule shows a day if it parts days, and else a second. No value that was seen changes sides.
+        unit = np.where((low % _DAY == 0) & (high % _DAY == 0), _DAY, 1.0)
+        return np.minimum(np.ceil(middle / unit) * unit, high)
+    return np.where(middle > low, middle, high)
+
+
+@dataclass(frozen=True)
+class Coding(ABC):
+    scale: ClassVar[Scale]
+    index: int
+    feature: Feature
+    nullable: bool  # if so, NULL is code 0 and the others move up
+
+    @property
+    @abstractmethod
+    def count(self) -> int:
+        """The codes besides NULL's."""
+
+    @property
+    def size(self) -> int:
+        return max(self.count + self.nullable, 1)
+
+    def splits(self, histogram: Histogram, branch: np.ndarray) -> Splits:
+        """From the branch of every entry of the nodes that split here."""
+        nodes = histogram.occupied
+        table = np.full((len(nodes), self.size), UNPLACED, np.int16 if self.size < 2**15 else np.int32)
+        table[np.repeat(np.arange(len(nodes)), histogram.counts[nodes]), histogram.code] = branch
+        return Splits(self.index, nodes, table)
+
+    @abstractmethod
+    def rules(self, splits: Splits, groups: np.ndarray) -> list[Split]:
+        """The splits in the source's own terms. `groups` has the group of each."""
+
+    def _null_branches(self, splits: Splits) -> list[int | None]:
+        return [branch if self.nullable and branch != UNPLACED else None for branch in splits.table[:, 0].tolist()]
+
+
+@dataclass(frozen=True)
+class Levels(Coding):
+    scale = "codes"
+    levels: tuple[str, ...]
+
+    @property
+    def count(self) -> int:
+        return len(self.levels)
+
+    def rules(self, splits: Splits, groups: np.ndarray) -> list[Split]:
+        rules, known = [], dict[bytes, Split]()
+        for row, null_branch in zip(splits.table, self._null_branches(splits), strict=True):
+            if (key := row.tobytes()) not in known:
+                branches: list[list[str]] = [[] for _ in range(max(row.max() + 1, 2))]
+                codes = np.flatnonzero(row[self.nullable :] != UNPLACED)
+                for code, branch in zip(codes.tolist(), row[self.nullable :][codes].tolist(), strict=True):
+                    branches[branch].append(self.levels[code])
+                known[key] = Split(self.feature.name, levels=tuple(map(tuple, branches)), null_branch=null_branch)
+            rules.append(known[key])
+        return rules
+
+
+@dataclass(frozen=True)
+class Bands(Coding):
+    scale = "bands"
+    edges: np.ndarray  # groups by cut points, padded with infinity; one row if all groups share them
+
+    @property
+    def count(self) -> int:
+        return self.edges.shape[1] + 1
+
+    def splits(self, histogram: Histogram, branch: np.ndarray) -> Splits:
+        splits = super().splits(histogram, branch)
+        bands = splits.table[:, self.nullable :]
+        # A band with no rows in the node goes with the next one up, or at the top with the one below.
+        for step in (-1, 1):
+            ordered = bands[:, ::step]
+            for band in range(1, self.count):
+                ordered[:, band] = np.where(ordered[:, band] == UNPLACED, ordered[:, band - 1], ordered[:, band])
+        return splits
+
+    def rules(self, splits: Splits, groups: np.ndarray) -> list[Split]:
+        rules = []
+        for row, group, null_branch in zip(splits.table, groups, self._null_branches(splits), strict=True):
+            bands, edges = row[self.nullable :], self.edges[group % len(self.edges)]
+            changes = np.flatnonzero(bands[1:] != bands[:-1])
+            kept = (int(bands[0]), *bands[changes + 1].tolist())
+            rules.append(Split(self.feature.name, tuple(edges[changes].tolist()), kept, null_branch=null_branch))
+        return rules
+
+
+class Ordered(Coding):
+    """A number that may be cut between any two of its values."""
+
+    scale = "values"
+
+    @abstractmethod
+    def _bounds(self, histogram: Histogram, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The greatest value of each entry, and the least of the next."""
+
+    @abstractmethod
+    def _is_above(self, threshold: np.ndarray) -> np.ndarray:
+        """Thresholds by the table's columns after NULL's."""
+
+    def splits(self, histogram: Histogram, branch: np.ndarray) -> Splits:
+        nodes, null = histogram.occupied, histogram.is_null
+        first, last = histogram.starts + null[histogram.starts], histogram.starts + histogram.counts[nodes] - 1
+        cut = np.flatnonzero((branch[1:] != branch[:-1]) & (histogram.node[1:] == histogram.node[:-1]) & ~null[:-1])
+        # A split of the missing from the rest has no threshold.
+        threshold = np.full(len(nodes), np.finfo(float).max)
+        threshold[branch[first] != branch[last]] = between(*self._bounds(histogram, cut), self.feature.type == "date")
+        sides = branch.astype(np.int16)
+        table = np.where(self._is_above(threshold), sides[last, None], sides[first, None])
+        if self.nullable:
+            table = np.column_stack([np.where(null[histogram.starts], sides[histogram.starts], UNPLACED), table])
+        return Splits(self.index, nodes, table, threshold)
+
+    def rules(self, splits: Splits, groups: np.ndarray) -> list[Split]:
+        assert splits.threshold is not None
+        sides = splits.table[:, [int(self.nullable), -1]].tolist()
+        return [
+            Split(self.feature.name, (cut,), (below, above), (), null)
+            if below != above
+            else Split(self.feature.name, (), (below,), (), null)
+            for cut, (below, above), null in zip(
+                splits.threshold.tolist(), sides, self._null_branches(splits), strict=True
+            )
+        ]
+
+
+@dataclass(frozen=True)
+class Values(Ordered):
+    """A code for each value."""
+
+    values: np.ndarray
+
+    @property
+    def count(self) -> int:
+        return len(self.values)
+
+    def _bounds(self, histogram: Histogram, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return tuple(self.values[histogram.code[entries + step] - self.nullable] for step in (0, 1))  # type: ignore[return-value]
+
+    def _is_above(self, threshold: np.ndarray) -> np.ndarray:
+        return self.values >= threshold[:, None]
+
+
+@dataclass(frozen=True)
+class Grid(Ordered):
+    """Bins of equal width, the outer two open. Tables have two more columns: below and above the threshold in its bin."""
+
+    origin: float
+    factor: float  # bins per unit
+    bins: int
+
+    @property
+    def count(self) -> int:
+        return self.bins
+
+    def bin_of(self, values: np.ndarray) -> np.ndarray:
+        """As the database works it out: one subtraction and one multiplication of doubles give the same result anywhere."""
+        return np.clip((values - self.origin) * self.factor, 0, self.bins - 1).astype(np.intp)
+
+    def _bounds(self, histogram: Histogram, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        assert histogram.low is not None and histogram.high is not None
+        low, high = histogram.high[entries], histogram.low[entries + 1]
+        assert not math.isnan((low + high).sum()), "the bins beside a chosen cut must have been looked into"
+        return low, high
+
+    def _is_above(self, threshold: np.ndarray) -> np.ndarray:
+        above = np.arange(self.bins + 2) > self.bin_of(threshold)[:, None]
+        above[:, -2] = False
+        return above

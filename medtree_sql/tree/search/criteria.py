@@ -1,0 +1,164 @@
+"""Impurity criteria.
+
+Each is stated as a spread: the weight of a part of a node times its distance from the whole node. A split's gain is the
+sum of its parts' spreads. That equals the fall in impurity, but has no large terms that cancel.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+_TINY = 1e-300
+_ROUNDING = 1e-11
+
+
+class Criterion(ABC):
+    """Arguments have a first axis of statistics, the count of rows first. A centre is from `centre`."""
+
+    @abstractmethod
+    def weight(self, stats: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def centre(self, stats: np.ndarray) -> np.ndarray:
+        """The mean, or the class shares, along a first axis."""
+
+    @abstractmethod
+    def spread(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def shattered(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """The spread if each row were a part of its own. No way of dividing the rows has more."""
+
+    @abstractmethod
+    def level(self, stats: np.ndarray) -> np.ndarray:
+        """The mean target or class index, which orders codes and tells left from right."""
+
+    def gain(self, left: np.ndarray, right: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return self.spread(left, centre) + self.spread(right, centre)
+
+    def ceiling(self, before: np.ndarray, inside: np.ndarray, after: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """A gain that no cut through the rows `inside`, or at either end of them, can exceed."""
+        return self.spread(before, centre) + self.shattered(inside, centre) + self.spread(after, centre)
+
+
+@dataclass(frozen=True)
+class SquaredError(Criterion):
+    """Statistics: rows, the weight if there are weights, the weighted sum, and if needed the sum of squares."""
+
+    weighted: bool
+
+    def weight(self, stats: np.ndarray) -> np.ndarray:
+        return stats[int(self.weighted)]
+
+    def total(self, stats: np.ndarray) -> np.ndarray:
+        return stats[self.weighted + 1]
+
+    def squares(self, stats: np.ndarray) -> np.ndarray:
+        return stats[self.weighted + 2]
+
+    def level(self, stats: np.ndarray) -> np.ndarray:
+        return self.total(stats) / np.maximum(self.weight(stats), _TINY)
+
+    def centre(self, stats: np.ndarray) -> np.ndarray:
+        return self.level(stats)[None]
+
+    def _excess(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return self.total(part) - self.weight(part) * centre[0]
+
+    def spread(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        excess = self._excess(part, centre)
+        return np.divide(excess * excess, self.weight(part), out=np.zeros_like(excess), where=part[0] > 0.5)
+
+    def gain(self, left: np.ndarray, right: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return self._two_way(self._excess(left, centre), self.weight(left), self.weight(right))
+
+    @staticmethod
+    def _two_way(excess: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return excess * excess * (left + right) / (left * right)
+
+    def _within(self, part: np.ndarray) -> np.ndarray:
+        """The sum of squares about the part's own mean; 0 where it is lost in rounding."""
+        within = self.squares(part) - self.total(part) * self.level(part)
+        return np.where(within > _ROUNDING * np.abs(self.squares(part)), within, 0)
+
+    def shattered(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return self._within(part) + self.spread(part, centre)
+
+    def ceiling(self, before: np.ndarray, inside: np.ndarray, after: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        # By Cauchy-Schwarz, the sum of any rows inside strays from their share of the total by at most `stray`.
+        # The gain is convex, so it peaks at a corner of that band.
+        left, middle, right = self.weight(before), self.weight(inside), self.weight(after)
+        stray = np.sqrt(self._within(inside) * middle) / 2
+        at_start = self._two_way(np.abs(self._excess(before, centre)) + stray, left, middle + right)
+        at_end = self._two_way(np.abs(self._excess(after, centre)) + stray, left + middle, right)
+        corners = np.where((before[0] > 0.5) & (after[0] > 0.5), np.maximum(at_start, at_end), np.inf)
+        return np.minimum(corners, super().ceiling(before, inside, after, centre))
+
+
+class ClassCriterion(Criterion):
+    """Statistics: rows, then the weight of each class."""
+
+    @abstractmethod
+    def distance(self, shares: np.ndarray, centre: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def pure_distance(self, centre: np.ndarray) -> np.ndarray:
+        """For each class, the distance of a part that holds it alone."""
+
+    def weight(self, stats: np.ndarray) -> np.ndarray:
+        return stats[1:].sum(axis=0)
+
+    def centre(self, stats: np.ndarray) -> np.ndarray:
+        weights = np.maximum(stats[1:], 0)
+        return weights / np.maximum(weights.sum(axis=0), _TINY)
+
+    def level(self, stats: np.ndarray) -> np.ndarray:
+        return np.tensordot(np.arange(len(stats) - 1.0), self.centre(stats), 1)
+
+    def spread(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return np.maximum(self.weight(part) * self.distance(self.centre(part), centre), 0)
+
+    def shattered(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return (part[1:] * self.pure_distance(centre)).sum(axis=0)
+
+
+class Gini(ClassCriterion):
+    def distance(self, shares: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return np.square(shares - centre).sum(axis=0)
+
+    def pure_distance(self, centre: np.ndarray) -> np.ndarray:
+        return 1 - 2 * centre + np.square(centre).sum(axis=0)
+
+
+class Entropy(ClassCriterion):
+    """In natural logarithms."""
+
+    def distance(self, shares: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return (shares * np.log(np.maximum(shares, _TINY) / np.maximum(centre, _TINY))).sum(axis=0)
+
+    def pure_distance(self, centre: np.ndarray) -> np.ndarray:
+        return -np.log(np.maximum(centre, _TINY))
+
+
+class Twoing(ClassCriterion):
+    """Two spreads add up to the node's weight times Breiman's pL pR / 4 (sum of |p(j|L) - p(j|R)|) squared."""
+
+    def distance(self, shares: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return np.square(np.abs(shares - centre).sum(axis=0) / 2)
+
+    def pure_distance(self, centre: np.ndarray) -> np.ndarray:
+        return np.square(1 - centre)
+
+
+class Pearson(ClassCriterion):
+    """Spreads add up to the chi-square statistic."""
+
+    def distance(self, shares: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return (np.square(shares - centre) / np.maximum(centre, 1e-15)).sum(axis=0)
+
+    def pure_distance(self, centre: np.ndarray) -> np.ndarray:
+        return 1 / np.maximum(centre, 1e-15) - 1
+
+
+CLASS_CRITERIA: dict[str, ClassCriterion] = {"gini": Gini(), "entropy": Entropy(), "twoing": Twoing()}
