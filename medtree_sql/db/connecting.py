@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import duckdb
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, NoSuchModuleError
 
@@ -82,7 +83,12 @@ def connect(engine: Engine) -> Connection:
 
 @contextmanager
 def writable_engine(source: Any, password_env: str | None = None, *, create: bool = False) -> Iterator[Engine]:
-    """An Engine that has connected once. With `create`, a missing file is made: SQLite unless named *.duckdb."""
+    """An Engine; a server's has connected once. With `create`, a missing file is made: SQLite unless named *.duckdb."""
+    if isinstance(source, duckdb.DuckDBPyConnection):
+        from duckdb_sqlalchemy import ConnectionWrapper
+
+        theirs = source
+        source = create_engine("duckdb://", creator=lambda: ConnectionWrapper(theirs.cursor()), poolclass=NullPool)
     if is_spark(source) or not isinstance(source, Engine | URL | str | os.PathLike):
         raise UsageError("This needs a database to write to. Give a URL, an Engine, or a DuckDB or SQLite file.")
     if is_url(source):
@@ -92,7 +98,8 @@ def writable_engine(source: Any, password_env: str | None = None, *, create: boo
     elif not isinstance(source, Engine):
         source = _file_url(Path(source).expanduser(), create)
     with engine_for(source) as engine:
-        connect(engine).close()
+        if engine.dialect.name not in ("duckdb", "sqlite"):  # a file may be locked for a moment
+            connect(engine).close()
         yield engine
 
 

@@ -58,13 +58,24 @@ def connect(path: Path | None, scratch: Path, options: SourceOptions) -> duckdb.
 class DuckDBSession(Session):
     dialect = dialect_named("duckdb")
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, options: SourceOptions, log: TextIO | None) -> None:
+    def __init__(
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        options: SourceOptions,
+        log: TextIO | None,
+        *,
+        private: bool = False,
+    ) -> None:
         super().__init__(options, log)
         self.connection = connection
+        self._private = private  # nothing can write to what it reads, and it is closed afterwards
 
     @contextmanager
     def reading(self, name: str | None, hints: ColumnHints, scratch: bool) -> Iterator[Table]:
-        """For a caller's connection: hold a transaction, or work within theirs, which a failed BEGIN would abort."""
+        """On a caller's connection, hold a transaction, or work within theirs, which a failed BEGIN would abort."""
+        if self._private:
+            yield self.table(name)
+            return
         (first,), (second,) = (self.rows(Sql("SELECT txid_current()"))[0] for _ in range(2))
         if first != second:
             self.execute(Sql("BEGIN"))

@@ -34,8 +34,7 @@ def frame_table(session: DuckDBSession, frame: pd.DataFrame, hints: ColumnHints)
     arrays = {name: _as_type(_array(values), name, wanted.get(name)) for name, values in series.items()}
     session.connection.register("frame", pa.table(arrays))
     return replace(
-        listed.retyped({name: _type_of(array.type) for name, array in arrays.items()}),
-        sql=Sql("frame"),
+        listed.retyped({name: _type_of(array.type) for name, array in arrays.items()}).narrowed(Sql("frame"), hints),
         row_number=Sql("ROW_NUMBER() OVER () - 1"),
         codes=frozenset(name for name, values in series.items() if isinstance(values.dtype, pd.CategoricalDtype)),
     )

@@ -6,7 +6,6 @@ may make one copies the needed columns in a single statement. Any other holds a 
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from typing import Any, TextIO
 
 from sqlalchemy import Connection
@@ -55,7 +54,7 @@ class MySQLSession(SQLAlchemySession):
             needed = table.needed(hints)
             listed = joined(self.dialect.ident(column.name) for column in needed)
             copy = self.store(Sql(f"SELECT {listed} FROM {table.sql}"))
-            yield self._with_flags(replace(table, sql=copy), hints)
+            yield self._with_flags(table.narrowed(copy, hints), hints)
             return
         self.execute(Sql("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"))
         self.execute(Sql("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"))

@@ -39,6 +39,16 @@ class Table:
     row_number: Sql | None = None  # counts the rows from 0 in a fixed order, where the engine has one
     path: tuple[str, ...] = ()  # as a stored view should name it
     codes: frozenset[str] = frozenset()  # columns that the source itself marks as codes, whatever their type
+    absent: frozenset[str] = frozenset()  # columns that were not needed, and that `sql` lacks
+
+    @property
+    def present(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.name not in self.absent)
+
+    def narrowed(self, sql: Sql, hints: ColumnHints) -> "Table":
+        """As a relation that holds only the needed columns."""
+        absent = {column.name for column in self.columns} - {column.name for column in self.needed(hints)}
+        return replace(self, sql=sql, absent=frozenset(absent))
 
     def column(self, name: str) -> Column:
         return find_column(name, self.columns, self.name)
@@ -131,7 +141,7 @@ class Session(ABC):
         return self._new_scratch(lambda name: self._store(name, query))
 
     def upload(self, columns: Upload) -> Sql:
-        """A relation with these columns, for joining on the first, which is unique unless it is text or a float."""
+        """A relation with these columns, for joining on the first."""
         if not self.can_store:
             return self._subquery(self._values(columns))
         return self._new_scratch(lambda name: self._upload(name, columns))

@@ -22,7 +22,7 @@ from medtree_sql.errors import MedtreeError, UsageError
 from medtree_sql.sql.render import Sql, joined
 
 if TYPE_CHECKING:
-    from sqlalchemy import Engine
+    from sqlalchemy import Connection
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,14 @@ def open_source(
 
 
 @contextmanager
+def open_session(source: Any, options: SourceOptions) -> Iterator[Session]:
+    """For reading a database's own tables, with no scratch relations."""
+    with ExitStack() as stack:
+        log = stack.enter_context(_open_log(options.log_sql)) if options.log_sql else None
+        yield _Opener(None, options, ColumnHints(), False, log, stack).database(source)
+
+
+@contextmanager
 def fetched(
     source: Source, query: Sql, columns: Sequence[Column], options: SourceOptions
 ) -> Iterator[tuple[DuckDBSession, Sql]]:
@@ -70,6 +78,14 @@ def write_rows(source: Source, query: Sql, columns: Sequence[Column], path: Path
 
     with fetched(source, query, columns, options) as (session, local):
         session.run(local, lambda _: write_query(session.connection, local, path))
+
+
+def _is_data_file(source: Any) -> bool:
+    if not isinstance(source, str | os.PathLike) or is_url(source) or Path(source).suffix == ".duckdb":
+        return False
+    from medtree_sql.files import SUFFIXES
+
+    return Path(source).suffix.lower() in SUFFIXES
 
 
 def _open_log(path: Path) -> TextIO:
@@ -94,21 +110,28 @@ class _Opener:
         if isinstance(source, pd.DataFrame):
             session, _ = self._embedded()
             return Source(session, frame_table(session, source, self.hints), "DataFrame")
-        if isinstance(source, duckdb.DuckDBPyConnection):
-            session = self.stack.enter_context(closing(DuckDBSession(source, self.options, self.log)))
-            return self._read(session, "DuckDB connection")
-        if is_spark(source):
-            return self._spark(source)
-        if is_engine(source):
-            return self._engine(source)
-        if is_url(source):
-            return self._url(source)
-        if isinstance(source, str | os.PathLike):
-            return self._path(existing_file(source))
-        raise UsageError(
-            f"A {type(source).__name__} is not a source. "
-            "Give a URL, a path, a SQLAlchemy Engine, a DuckDB connection, a SparkSession or a pandas DataFrame."
-        )
+        if _is_data_file(source):
+            return self._file(existing_file(source))
+        held = self.stack.enter_context(ExitStack())
+        reader, description = self._connect(source, held)
+        if isinstance(reader, Session):
+            return self._read(reader, description, held)
+        if not self.options.copy_rows:
+            raise MedtreeError(
+                f"medtree runs no SQL inside {reader.dialect.name}. Add --copy (copy=True) to stream the needed "
+                "columns into a private temporary file on this computer, which is removed afterwards."
+            )
+        from medtree_sql.db import reflected
+
+        table = reflected.reflect(reader, self.table)
+        return self._copied(table, reflected.read(reader, table, table.needed(self.hints)), description, held)
+
+    def database(self, source: Any) -> Session:
+        is_table = isinstance(source, pd.DataFrame) or _is_data_file(source)
+        session = None if is_table else self._connect(source, self.stack)[0]
+        if not isinstance(session, Session):
+            raise UsageError("This needs a DuckDB, PostgreSQL, MariaDB, MySQL, SQLite or Spark database.")
+        return session
 
     def copy(self, batches: Batches, columns: Sequence[Column]) -> tuple[DuckDBSession, Sql]:
         session, folder = self._embedded()
@@ -122,58 +145,51 @@ class _Opener:
         except OSError as error:
             raise MedtreeError(f"Cannot make a scratch folder: {error}. Set scratch_dir to one that exists.") from None
         connection = self.stack.enter_context(connect(path, folder, self.options))
-        return self.stack.enter_context(closing(DuckDBSession(connection, self.options, self.log))), folder
+        session = DuckDBSession(connection, self.options, self.log, private=True)
+        return self.stack.enter_context(closing(session)), folder
 
-    def _path(self, path: Path) -> Source:
-        from medtree_sql.files import SUFFIXES, load_file
+    def _file(self, path: Path) -> Source:
+        from medtree_sql.files import load_file
 
-        if path.suffix.lower() in SUFFIXES:
-            session, folder = self._embedded()
-            loaded = load_file(session.connection, path, folder, self.options, self.hints)
-            described = replace(session.table(loaded.relation), name=path.name)
-            return Source(session, described, path.name, loaded.notes, loaded.value_labels)
-        if path.suffix.lower() != ".duckdb" and is_sqlite_file(path):
+        session, folder = self._embedded()
+        loaded = load_file(session.connection, path, folder, self.options, self.hints)
+        described = replace(session.table(loaded.relation), name=path.name)
+        return Source(session, described, path.name, loaded.notes, loaded.value_labels)
+
+    def _connect(self, source: Any, held: ExitStack) -> tuple["Session | Connection", str]:
+        """A session, or a bare connection to a database that has none; and a description."""
+        if isinstance(source, duckdb.DuckDBPyConnection):
+            return held.enter_context(closing(DuckDBSession(source, self.options, self.log))), "DuckDB connection"
+        if is_spark(source):
+            from medtree_sql.db.spark_session import SparkSession, spark_for
+
+            spark, name = held.enter_context(spark_for(source))
+            return held.enter_context(closing(SparkSession(spark, name, self.options, self.log))), name
+        if is_url(source):
+            from medtree_sql.db.connecting import engine_for, parse_url
+
+            url = parse_url(source, self.options.password_env)
+            is_file = url.get_backend_name() in ("duckdb", "sqlite") and "uri" not in url.query
+            source = Path(url.database or ":memory:") if is_file else held.enter_context(engine_for(url))
+        if isinstance(source, str | os.PathLike):
+            path = existing_file(source)
+            if path.suffix.lower() == ".duckdb" or not is_sqlite_file(path):
+                return self._embedded(path)[0], path.name
             from medtree_sql.db.servers import sqlite_engine
 
-            return self._engine(sqlite_engine(path))
-        session, _ = self._embedded(path)
-        return Source(session, session.table(self.table), path.name)
-
-    def _url(self, source: Any) -> Source:
-        from medtree_sql.db.connecting import engine_for, parse_url
-
-        url = parse_url(source, self.options.password_env)
-        if url.get_backend_name() in ("duckdb", "sqlite") and "uri" not in url.query:
-            return self._path(existing_file(url.database or ":memory:"))
-        return self._engine(self.stack.enter_context(engine_for(url)))
-
-    def _engine(self, engine: "Engine") -> Source:
-        from medtree_sql.db import reflected
+            source = sqlite_engine(path)
+        if not is_engine(source):
+            raise UsageError(
+                f"A {type(source).__name__} is not a source. "
+                "Give a URL, a path, a SQLAlchemy Engine, a DuckDB connection, a SparkSession or a pandas DataFrame."
+            )
         from medtree_sql.db.failures import describe
         from medtree_sql.db.servers import connected, session_on
 
-        held = self.stack.enter_context(ExitStack())
-        connection = connected(engine, held)
-        if session := session_on(connection, self.options, self.log, held):
-            return self._read(session, describe(engine.url), held)
-        if not self.options.copy_rows:
-            raise MedtreeError(
-                f"medtree runs no SQL inside {engine.dialect.name}. Add --copy (copy=True) to stream the needed "
-                "columns into a private temporary file on this computer, which is removed afterwards."
-            )
-        table = reflected.reflect(connection, self.table)
-        batches = reflected.read(connection, table, table.needed(self.hints))
-        return self._copied(table, batches, describe(engine.url), held)
+        connection = connected(source, held)
+        return session_on(connection, self.options, self.log, held) or connection, describe(source.url)
 
-    def _spark(self, source: Any) -> Source:
-        from medtree_sql.db.spark_session import SparkSession, spark_for
-
-        held = self.stack.enter_context(ExitStack())
-        spark, name = held.enter_context(spark_for(source))
-        return self._read(held.enter_context(closing(SparkSession(spark, name, self.options, self.log))), name, held)
-
-    def _read(self, session: Session, description: str, held: ExitStack | None = None) -> Source:
-        held = held or self.stack
+    def _read(self, session: Session, description: str, held: ExitStack) -> Source:
         copies = self.options.copy_rows and not isinstance(session, DuckDBSession)
         table = held.enter_context(session.reading(self.table, self.hints, self.scratch and not copies))
         if not copies:
@@ -188,4 +204,5 @@ class _Opener:
         session, copy = self.copy(batches, table.needed(self.hints))
         held.close()  # the server is not needed any more
         has_rowid = all(column.name.lower() != "rowid" for column in table.columns)
-        return Source(session, replace(table, sql=copy, row_number=Sql("rowid") if has_rowid else None), description)
+        table = replace(table.narrowed(copy, self.hints), row_number=Sql("rowid") if has_rowid else None)
+        return Source(session, table, description)

@@ -117,7 +117,8 @@ class SQLiteSession(SQLAlchemySession):
 
     def _upload(self, name: Sql, columns: Upload) -> None:
         first, *others = (f"{column} {_UPLOAD_TYPES[upload_kind(values)]}" for column, values in columns.items())
-        is_rowid = first.endswith(" INTEGER")
+        keys = next(iter(columns.values()))
+        is_rowid = first.endswith(" INTEGER") and len(set(cells(keys))) == len(keys)
         self.execute(Sql(f"CREATE TEMPORARY TABLE {name} ({', '.join([first + ' PRIMARY KEY' * is_rowid, *others])})"))
         insert = Sql(f"INSERT INTO {name} VALUES ({', '.join('?' * len(columns))})")
         rows = zip(*map(cells, columns.values()), strict=True)

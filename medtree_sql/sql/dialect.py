@@ -4,9 +4,15 @@ from datetime import datetime, timedelta
 
 from medtree_sql.columns import ColumnType
 from medtree_sql.errors import MedtreeError
+from medtree_sql.sql.cases import case
 from medtree_sql.sql.render import Sql
 
 EPOCH = datetime(1970, 1, 1)
+
+
+def _refuse_nul(text: str) -> None:
+    if "\0" in text:
+        raise MedtreeError(f"{text!r} holds a NUL character, which SQL cannot carry. Remove it.")
 
 
 class Dialect:
@@ -23,29 +29,32 @@ class Dialect:
     has_nan = False
     max_case_nesting = 100
     max_in_list = 10_000
-    max_name_length = 255
+    has_booleans = True
     exact_collation = ""
-    caveat = ""  # heads an export
+    # For the scoring SELECT:
+    caveat = ""
+    leaf_relation = "t"
+    fence = Sql()  # ends a subquery that must not be merged into its reader
+    clash_guard = Sql()  # makes the query fail if the table has a medtree_leaf of its own
+    walks_arrays = False  # a large model is faster as arrays than as CASE
 
     # Names and values
 
     def ident(self, name: str) -> Sql:
+        _refuse_nul(name)
         return Sql(self.quote + name.replace(self.quote, self.quote * 2) + self.quote)
 
     def path(self, parts: tuple[str, ...]) -> Sql:
         return Sql(".".join(self.ident(part) for part in parts))
 
     def text_literal(self, value: str) -> Sql:
-        if "\0" in value:
-            raise MedtreeError(f"The value {value!r} holds a NUL character, which SQL cannot carry. Remove it.")
+        _refuse_nul(value)
         return Sql("'" + value.replace("'", "''") + "'")
 
     def double_literal(self, value: float) -> Sql:
-        """An exponent makes it a double, and 15 or fewer digits are read exactly by every engine."""
-        short = f"{value:.15g}"
-        if float(short) != value or abs(value) >= 1e15 or 0 < abs(value) < 1e-4:
-            return Sql(f"{value:.17e}")
-        return Sql(f"{short}e0")
+        """An exponent makes it a double, where a plain 0.1 would be a decimal."""
+        digits = repr(float(value)).removesuffix(".0")
+        return Sql(digits if "e" in digits else f"{digits}e0")
 
     def moment_literal(self, seconds: float) -> Sql:
         return Sql(f"TIMESTAMP '{EPOCH + timedelta(seconds=seconds)}'")
@@ -138,6 +147,23 @@ class Dialect:
     def text_hash(self, text: Sql) -> Sql:
         """The first eight hex digits of the SHA-256 of the UTF-8 text, as a BIGINT."""
         raise NotImplementedError
+
+    # Scoring
+
+    def not_true(self, condition: Sql) -> Sql:
+        return Sql(f"({condition}) IS NOT TRUE" if self.has_booleans else f"CASE WHEN {condition} THEN 1 END IS NULL")
+
+    def by_number(self, number: Sql, values: dict[int, Sql]) -> Sql:
+        """The value for a small positive number."""
+        return case([(str(key), value) for key, value in sorted(values.items())], subject=number)
+
+    def double_result(self, value: Sql) -> Sql:
+        """Of an expression that picks among `double_literal`s."""
+        return value
+
+    def columns_except(self, names: list[str]) -> Sql:
+        """The columns of `t`, less these where the engine can leave out columns that may not exist."""
+        return Sql("t.*")
 
     def create_view(self, name: Sql, select: Sql) -> Sql:
         return Sql(f"CREATE VIEW {name} AS\n{select}")

@@ -39,6 +39,7 @@ def _environment(engine: str) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
+    environment.globals["sql"] = Sql
     environment.filters["commas"] = joined
     return environment
 

@@ -1,11 +1,13 @@
+from medtree_sql.sql.cases import subscripted
 from medtree_sql.sql.dialect import Dialect
-from medtree_sql.sql.render import Sql
+from medtree_sql.sql.render import Sql, joined
 
 
 class DuckDB(Dialect):
     name = "duckdb"
     columnar = True
     has_nan = True
+    walks_arrays = True
 
     def text(self, column: Sql) -> Sql:
         return Sql(f'CAST({column} AS VARCHAR) COLLATE "binary"')
@@ -17,6 +19,14 @@ class DuckDB(Dialect):
         # Blobs are uploaded as BIT, the only type here with fast access by position.
         terms = (f"get_bit({blob}, {index} * 8 + {7 - bit})" + (f" * {1 << bit}" if bit else "") for bit in range(bits))
         return Sql(f"({' + '.join(terms)})")
+
+    def by_number(self, number: Sql, values: dict[int, Sql]) -> Sql:
+        return subscripted("[", values, number)
+
+    def columns_except(self, names: list[str]) -> Sql:
+        # A second column of one name would be renamed, and the old scores silently read in its place.
+        listed = joined(self.text_literal(name.lower()) for name in names)
+        return Sql(f"COLUMNS(lambda c: lower(c) NOT IN ({listed}))")
 
     def is_integer_text(self, text: Sql) -> Sql:
         return Sql(f"regexp_full_match({text}, '0|-?[1-9][0-9]{{0,17}}')")

@@ -14,11 +14,11 @@ class SQLServer(Dialect):
     name = "mssql"
     double_type = Sql("FLOAT")
     max_case_nesting = 10
-    max_name_length = 128
-    caveat = "Written from SQL Server's documentation; not run on a real server."
+    has_booleans = False
+    caveat = "Written from the SQL Server documentation, and not run on a real server."
 
     def ident(self, name: str) -> Sql:
-        return Sql(f"[{name.replace(']', ']]')}]")
+        return Sql(f"[{super().ident(name)[1:-1].replace(self.quote * 2, self.quote).replace(']', ']]')}]")
 
     def text_literal(self, value: str) -> Sql:
         # A backslash before a line break would join the lines.

@@ -11,7 +11,6 @@ class MySQL(Dialect):
     # One statement cannot name a temporary table twice, even through a WITH query.
     shares_ctes = False
     materialized = Sql("")
-    max_name_length = 64
     exact_collation = "utf8mb4_0900_bin"
 
     def text_literal(self, value: str) -> Sql:

@@ -1,9 +1,10 @@
 """Oracle, for exports only. Never run on a real server."""
 
 import re
+from datetime import timedelta
 
 from medtree_sql.errors import MedtreeError
-from medtree_sql.sql.dialect import Dialect
+from medtree_sql.sql.dialect import EPOCH, Dialect
 from medtree_sql.sql.render import Sql
 
 
@@ -11,8 +12,8 @@ class Oracle(Dialect):
     name = "oracle"
     double_type = Sql("BINARY_DOUBLE")
     max_in_list = 1000
-    max_name_length = 128
-    caveat = "Written from Oracle's documentation (12.2 or later); not run on a real server."
+    has_booleans = False
+    caveat = "Written from the Oracle documentation (12.2 or later), and not run on a real server."
 
     def ident(self, name: str) -> Sql:
         """A plain lower-case name means Oracle's upper-case one, as it does in SQLAlchemy."""
@@ -26,6 +27,12 @@ class Oracle(Dialect):
 
     def text_literal(self, value: str) -> Sql:
         return Sql("N" + super().text_literal(value))
+
+    def moment_literal(self, seconds: float) -> Sql:
+        return Sql(f"TIMESTAMP '{(EPOCH + timedelta(seconds=seconds)).isoformat(' ', 'microseconds')}'")
+
+    def double_result(self, value: Sql) -> Sql:
+        return self.double(value)
 
     def number(self, column: Sql) -> Sql:
         return Sql(f"NULLIF({self.double(column)}, CAST('NaN' AS BINARY_DOUBLE))")

@@ -1,3 +1,4 @@
+from medtree_sql.sql.cases import subscripted
 from medtree_sql.sql.dialect import Dialect
 from medtree_sql.sql.render import Sql
 
@@ -6,6 +7,7 @@ class PostgreSQL(Dialect):
     name = "postgresql"
     double_type = Sql("DOUBLE PRECISION")
     has_nan = True
+    leaf_relation = "s"
 
     def text_literal(self, value: str) -> Sql:
         # An E string reads the same whatever standard_conforming_strings says.
@@ -13,7 +15,7 @@ class PostgreSQL(Dialect):
         return Sql("E" + plain.replace("\\", "\\\\")) if "\\" in value else plain
 
     def double_literal(self, value: float) -> Sql:
-        plain = super().double_literal(value)
+        plain = super().double_literal(value).removesuffix("e0")
         return Sql(f"({plain})::float8" if value < 0 else f"{plain}::float8")
 
     def text(self, column: Sql) -> Sql:
@@ -24,6 +26,9 @@ class PostgreSQL(Dialect):
 
     def byte_at(self, blob: Sql, index: Sql, bits: int) -> Sql:
         return Sql(f"get_byte({blob}, {index})")
+
+    def by_number(self, number: Sql, values: dict[int, Sql]) -> Sql:
+        return subscripted("ARRAY[", values, number)
 
     def is_integer_text(self, text: Sql) -> Sql:
         return Sql(f"{text} ~ '^(0|-?[1-9][0-9]{{0,17}})$'")

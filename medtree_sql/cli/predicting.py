@@ -1,0 +1,32 @@
+"""The command that scores a table into a file."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from medtree_sql.cli.flags import flags_of, given, output_path, source_arguments
+from medtree_sql.cli.models import model_argument, open_model
+from medtree_sql.config import SourceOptions
+from medtree_sql.output import refuse_overwriting
+
+
+@click.command()
+@model_argument
+@source_arguments
+@click.option("-o", "--output", type=output_path, required=True, help="The .csv, .tsv, .xlsx or .parquet to write.")
+@flags_of(SourceOptions)
+def predict(model: str, db: str | None, source: str, table: str | None, output: Path, **options: Any) -> None:
+    """Score a table into a file: its own columns, then the leaf, prediction and status.
+
+    Every row is fetched. To keep the rows on the server, make a view with `medtree export` or `publish`.
+
+    \b
+    medtree predict model.json claims.duckdb claims -o scored.csv
+    """
+    from medtree_sql.api import predicting
+    from medtree_sql.cli.printing import say
+
+    refuse_overwriting(model, output)
+    predicting.predict(open_model(model, db), source, table, output=output, **given(options))
+    say(f"Wrote {output}.", err=True)
