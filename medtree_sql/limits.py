@@ -15,3 +15,4 @@ MAX_LINE_BYTES = 2_000_000
 # Workbooks, SPSS and ARFF files are held in memory whole; CSV and Parquet files are not.
 MAX_IN_MEMORY_BYTES = 2 << 30
 MAX_IN_MEMORY_CELLS = 100_000_000
+MAX_JOB_BYTES = 1 << 20

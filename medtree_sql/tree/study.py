@@ -40,6 +40,10 @@ class Group:
     def cv(self) -> float | None:
         return self.sd / self.mean if self.sd is not None and self.mean else None
 
+    @property
+    def needs_review(self) -> bool:
+        return any(flag in self.flags for flag in ("high_cv", "no_spread", "mean_above_limit"))
+
 
 @dataclass(frozen=True, slots=True)
 class Cell:
@@ -64,6 +68,7 @@ class Totals:
     n_limited: int = 0  # cases in groups that have a limit
     n_over: int = 0
     excess: float | None = None
+    excess_omits: int = 0  # cases over the limit that it leaves out, since the rest is shown and they are few
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +118,7 @@ class Study:
     repeated_rows: int = 0
     candidates: tuple[Candidate, ...] = ()
     restating: tuple[str, ...] = ()
+    without_predictors: int = 0  # kept cases that took no part in the fit
 
     @cached_property
     def groups(self) -> dict[tuple[str | None, int], Group]:

@@ -1,0 +1,1 @@
+"""Which rows a payment study leaves out, and the ledger that accounts for them."""

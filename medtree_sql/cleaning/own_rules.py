@@ -1,0 +1,115 @@
+"""Reading an analyst's own rule, written as a SQL condition, into a `Term`."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlglot
+from sqlglot import exp
+
+from medtree_sql import limits
+from medtree_sql.columns import Column
+from medtree_sql.db.levels import level_of
+from medtree_sql.db.session import Table
+from medtree_sql.errors import UsageError
+from medtree_sql.sql.dialect import EPOCH
+from medtree_sql.tree.cleaning_rules import Term
+
+_COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
+_ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
+_HELP = (
+    "A rule may use columns, numbers, 'text', dates such as '2024-01-31', + - * /, comparisons, IN, BETWEEN, "
+    "LIKE 'prefix%', IS NULL, AND, OR and NOT. For any other SQL, use where."
+)
+
+
+def parse_rule(condition: str, table: Table) -> Term:
+    try:
+        if len(condition) > limits.MAX_RULE_LENGTH:
+            raise ValueError(f"it is over {limits.MAX_RULE_LENGTH:,} characters long")
+        parsed = sqlglot.parse_one(condition)
+        if max(node.depth for node in parsed.walk()) > limits.MAX_RULE_DEPTH:
+            raise ValueError("it has too many parts; use IN, or several rules")
+        term = _Reader(table).test(parsed)
+        if not term.is_well_formed:
+            raise ValueError("it compares things of different kinds")
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        raise UsageError(f"The rule {condition[:200]!r} is not a SQL condition. {_HELP}") from None
+    except ValueError as error:
+        raise UsageError(f"The rule {condition[:200]!r} cannot be used: {error}. {_HELP}") from None
+    return term
+
+
+@dataclass(frozen=True)
+class _Reader:
+    table: Table
+
+    def test(self, node: exp.Expression) -> Term:
+        node = node.unnest()
+        if isinstance(node, exp.And | exp.Or):
+            return Term(node.key.upper(), tuple(map(self.test, node.flatten())))
+        if isinstance(node, exp.Not):
+            return Term("NOT", (self.test(node.this),))
+        term = self._positive_test(node)
+        return Term("NOT", (term,)) if node.args.get("negate") else term
+
+    def _positive_test(self, node: exp.Expression) -> Term:
+        if isinstance(node, exp.Column) and self._column(node).type == "boolean":
+            return Term("in", column=self._column(node), levels=("true",))
+        if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
+            return Term("missing", column=self._column(node.this))
+        if isinstance(node, exp.In) and node.expressions:
+            return self._among(node.this, node.expressions)
+        if isinstance(node, exp.Like) and node.expression.is_string:
+            prefix, ending = node.expression.name[:-1], node.expression.name[-1:]
+            if ending == "%" and not set(prefix) & set("%_\\"):
+                return Term("starts", column=self._column(node.this), levels=(prefix,))
+        if isinstance(node, exp.Between) and not node.args.get("symmetric"):
+            value, low, high = (self._value(node.args[part]) for part in ("this", "low", "high"))
+            return Term("AND", (Term(">=", (value, low)), Term("<=", (value, high))))
+        if op := _COMPARISONS.get(type(node)):
+            for side, other in ((node.this, node.expression), (node.expression, node.this)):
+                coded = isinstance(side, exp.Column) and self._column(side).type in ("text", "boolean")
+                if coded and op in ("=", "<>"):
+                    among = self._among(side, [other])
+                    return among if op == "=" else Term("NOT", (among,))
+            return Term(op, (self._value(node.this), self._value(node.expression)))
+        raise ValueError(f"{node.sql()[:80]} is not a test that a model can store")
+
+    def _among(self, subject: exp.Expression, items: list[exp.Expression]) -> Term:
+        column = self._column(subject)
+        return Term("in", column=column, levels=tuple(self._level(item, column) for item in items))
+
+    def _level(self, node: exp.Expression, column: Column) -> str:
+        if isinstance(node, exp.Boolean) and column.type == "boolean":
+            return level_of(node.this, "boolean")
+        if not (node.is_string or node.is_number):
+            raise ValueError(f"{node.sql()[:80]} is not a value of {column.name}; put text in 'single quotes'")
+        spelt = node.name if isinstance(node, exp.Literal) else node.sql()
+        if column.type == "real":
+            _finite(spelt)
+        return level_of(spelt, column.type)
+
+    def _value(self, node: exp.Expression) -> Term:
+        node = node.unnest()
+        if isinstance(node, exp.Cast) and node.this.is_string and node.is_type("date", "timestamp"):
+            node = node.this
+        if node.is_number:
+            return Term("number", number=_finite(node.sql()))
+        if node.is_string:
+            moment = datetime.fromisoformat(node.name).replace(tzinfo=None)
+            return Term("number", number=(moment - EPOCH).total_seconds() / 86400)
+        if op := _ARITHMETIC.get(type(node)):
+            return Term(op, (self._value(node.this), self._value(node.expression)))
+        return Term("value", column=self._column(node))
+
+    def _column(self, node: exp.Expression) -> Column:
+        if not isinstance(node, exp.Column):
+            raise ValueError(f"{node.sql()[:80]} is not a column")
+        return self.table.column(node.name)
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    return float(text)

@@ -1,0 +1,120 @@
+"""The commands that set payment standards and audit claims."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from medtree_sql.cli.flags import flags_of, format_flag, given, output_path, source_arguments
+from medtree_sql.cli.models import model_argument, open_model
+from medtree_sql.cli.reporting import overwrite_flag
+from medtree_sql.config import SourceOptions
+from medtree_sql.payments.options import AuditOptions, StandardsOptions
+from medtree_sql.tree.forest import Forest
+
+_MOST_GROUPS_PRINTED = 80
+_MOST_DISEASES_PRINTED = 20
+_LEVELS_PRINTED = 5
+
+
+@click.command()
+@source_arguments
+@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="The folder for the results.")
+@overwrite_flag
+@flags_of(StandardsOptions, skip=["drop"])
+@click.option(
+    "--drop",
+    multiple=True,
+    metavar="[NAME:]CONDITION",
+    help=f"{StandardsOptions.model_fields['drop'].description} May be repeated.",
+)
+@flags_of(SourceOptions)
+@format_flag
+def standards(source: str, table: str | None, output: Path | None, format_: str, **options: Any) -> None:
+    """Set payment standards and limits for every disease.
+
+    Writes model.json, standards.csv, standards.xlsx, exclusions.csv, view.sql and report.html.
+
+    \b
+    medtree standards claims.duckdb claims --payment payment --by disease --stay los_days \\
+        --features surgery,hospital_level,age --key claim_id -o results
+    """
+    from medtree_sql.api import payments
+    from medtree_sql.cli.printing import progress_bar, say
+
+    with progress_bar() as progress:
+        model = payments.standards(source, table, output=output, progress=progress, **given(options))
+    print_study(model.forest, format_)
+    done = f"Wrote the results in {output}. Open {output / 'report.html'}." if output else "Not saved: add -o FOLDER."
+    say(done, err=True)
+
+
+def print_study(forest: Forest, format: str = "table") -> None:
+    """For reading, the groups if they are few, or else the largest diseases; otherwise every figure."""
+    from medtree_sql.cli.printing import print_table, print_tables, say_notes
+    from medtree_sql.payments import tables
+    from medtree_sql.payments.words import study_notes
+    from medtree_sql.report.words import say as words
+
+    study = tables.study_of(forest)
+    language = study.language
+    if format != "table":
+        print_table(tables.standards_table(forest, language), format)
+    else:
+        shown = {words("exclusions", language): tables.exclusions_table(forest, language)}
+        diseases = tables.diseases_table(forest, language).sort_values("n", ascending=False, kind="stable")
+        title = words("diseases", language)
+        if len(diseases) > _MOST_DISEASES_PRINTED:
+            title = words("largest", language, shown=_MOST_DISEASES_PRINTED, of=len(diseases))
+        columns = ["group", "n", "groups", "mean", "riv", "riv_log", "n_over", "share_over"]
+        shown[title] = diseases.head(_MOST_DISEASES_PRINTED)[columns]
+        if len(study.groups) <= _MOST_GROUPS_PRINTED:
+            columns = ["group"] * bool(forest.by) + ["leaf", "n", "standard", "limit", "n_over", "rule"]
+            shown[words("standards", language)] = tables.standards_table(forest, language, _LEVELS_PRINTED)[columns]
+        print_tables(shown)
+    say_notes(study_notes(forest, language))
+
+
+@click.command()
+@model_argument
+@source_arguments
+@flags_of(AuditOptions)
+@click.option("-o", "--output", type=output_path, help="Write the table as a CSV file for Excel.")
+@click.option("--flagged", type=output_path, help="Write the claims over their limit, whole: CSV, XLSX or Parquet.")
+@overwrite_flag
+@format_flag
+@flags_of(SourceOptions)
+def audit(
+    model: str, db: str | None, source: str, table: str | None, output: Path | None, format_: str, **options: Any
+) -> None:
+    """Find claims over their limit, and compare hospitals, departments or doctors.
+
+    \b
+    medtree audit results/model.json claims.duckdb claims --group-by hospital --where "year = 2025"
+    """
+    import pandas as pd
+
+    from medtree_sql.api import payments
+    from medtree_sql.cli.printing import print_table, print_tables, say, say_notes
+    from medtree_sql.output import refuse_overwriting, replacing
+    from medtree_sql.report.results import csv_bytes, refuse_replacing
+
+    refuse_overwriting(model, options["flagged"])
+    if output:
+        if output.suffix.lower() != ".csv" or output == options["flagged"]:
+            raise click.BadParameter("Give a .csv file, other than that of --flagged.", param_hint="--output")
+        refuse_overwriting(source, output)
+        refuse_replacing([output], options["overwrite"])
+    result = payments.audit(open_model(model, db), source, table, **given(options))
+    if output:
+        with replacing(output) as draft:
+            draft.write_bytes(csv_bytes(result.table))
+    if options["group_by"] and format_ == "table":
+        print_tables({f"By {options['group_by']}": result.table, "All claims": pd.DataFrame([result.total])})
+    else:
+        print_table(result.table, format_)
+    say_notes(result.notes)
+    if output:
+        say(f"Wrote {output}.", err=True)
+    if options["flagged"]:
+        say(f"Wrote {options['flagged']}. It holds patients' rows: keep it as you keep the claims.", err=True)

@@ -1,0 +1,1 @@
+"""Payment standards, limits and audit."""

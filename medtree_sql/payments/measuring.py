@@ -1,0 +1,176 @@
+"""Every figure of a study, from one scoring of the kept rows."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from medtree_sql.db.session import Session
+from medtree_sql.db.source import Source
+from medtree_sql.payments import figures
+from medtree_sql.payments.factors import Factor, break_down
+from medtree_sql.payments.figures import Sample
+from medtree_sql.payments.options import StandardsOptions
+from medtree_sql.scoring.moments import Moments, pooled
+from medtree_sql.scoring.numbering import GROUP, ends, numbered, read_column
+from medtree_sql.sql.render import Sql, render
+from medtree_sql.training.progress import Progress
+from medtree_sql.tree.forest import Forest
+from medtree_sql.tree.study import Disease, Totals
+
+_STRIDE = 1 << 40  # more than the cases of any one disease
+_NORMAL = NormalDist()
+_PLOTTED_SHARES = [_NORMAL.cdf(step / 4) for step in range(-10, 11)]
+
+
+@dataclass(frozen=True)
+class Measured:
+    totals: Totals
+    diseases: tuple[Disease, ...]
+    samples: list[list[Sample]]  # by tree
+    amount: float
+
+
+def measure(
+    forest: Forest, kept: Source, factors: Sequence[Factor], options: StandardsOptions, progress: Progress
+) -> Measured:
+    session, leaves = kept.session, ends(forest)
+    numbers = {tree.group: index for index, tree in enumerate(forest.trees)}
+    trees = [numbers[tree.group] for tree, _ in leaves]
+    members: list[list[int]] = [[] for _ in forest.trees]
+    for g, tree in enumerate(trees):
+        members[tree].append(g)
+
+    progress("Placing the cases", 0.0)
+    centres = [(node.mean or 0.0, node.value) for _, node in leaves]
+    groups, cases = _store_cases(forest, kept, factors, trees, centres)
+    progress("Finding percentiles", 0.3)
+    percents = {10.0, 25.0, 50.0, 75.0, 90.0} | ({options.k} if options.limit_rule == "percentile" else set())
+    samples = _samples(session, cases, groups, [node.id for _, node in leaves], centres, percents)
+    wholes = [pooled(samples[g].money for g in member) for member in members]
+    overall = pooled(wholes)
+    limits = [figures.upper_limit(sample, wholes[trees[g]].n, options) for g, sample in enumerate(samples)]
+    over = _over_limit(session, cases, [cap for cap, _ in limits])
+    rows = [figures.group_figures(*each, overall.mean, options) for each in zip(samples, limits, over, strict=True)]
+    progress("Ranking the payments", 0.55)
+    ranks, quantiles = _ranks(session, cases, [whole.n for whole in wholes])
+    progress("Breaking payment down", 0.85)
+    breakdowns = break_down(session, cases, factors, wholes, options.fewest_in_a_cell)
+    session.drop(cases, groups)
+
+    fewest = options.fewest_in_a_sum
+
+    def totals(member: Sequence[int], shown: Iterable[float | None], untold: int) -> Totals:
+        whole = figures.totals([samples[g] for g in member], [rows[g] for g in member], fewest)
+        return figures.with_excess(whole, math.fsum(over[g][1] for g in member), shown, untold, fewest)
+
+    diseases = tuple(
+        Disease(
+            tree.group,
+            totals(member, (rows[g].excess for g in member), sum(over[g][0] for g in member if not rows[g].excess)),
+            tuple(rows[g] for g in member),
+            breakdowns[index],
+            *figures.kruskal_wallis([(samples[g].money.n, *ranks[g]) for g in member]),
+            quantiles=tuple(quantiles[index]),
+        )
+        for index, (tree, member) in enumerate(zip(forest.trees, members, strict=True))
+    )
+    parts = [disease.totals for disease in diseases]
+    grand = totals(range(len(leaves)), (part.excess for part in parts), sum(part.excess_omits for part in parts))
+    return Measured(grand, diseases, [[samples[g] for g in member] for member in members], overall.total)
+
+
+def _store_cases(
+    forest: Forest, kept: Source, factors: Sequence[Factor], trees: list[int], centres: list[tuple[float, float]]
+) -> tuple[Sql, Sql]:
+    session = kept.session
+    centre, log_centre = np.array(centres).T.copy()
+    numbers = {"g": np.arange(len(trees), dtype=np.int32), "tree": np.array(trees, dtype=np.int32)}
+    groups = session.upload(numbers | {"centre": centre, "log_centre": log_centre})
+    query = render(
+        "payments/cases",
+        session.dialect,
+        scored=numbered(forest, kept, []),
+        group=GROUP,
+        groups=groups,
+        payment=read_column(kept, forest.target.name),
+        factors=[factor.cell for factor in factors],
+    )
+    return groups, session.store(query)
+
+
+def _samples(
+    session: Session,
+    cases: Sql,
+    groups: Sql,
+    leaves: list[int],
+    centres: list[tuple[float, float]],
+    percents: set[float],
+) -> list[Sample]:
+    dialect = session.dialect
+    query = render("payments/moments", dialect, cases=cases, groups=groups, log_x=dialect.ln(Sql("c.x")))
+    sums = {int(g): (int(n), *map(float, rest)) for g, n, *rest in session.rows(query)}
+    positions = [{p: figures.position(int(sums[g][0]), p) for p in percents} for g in range(len(leaves))]
+    places = (g * _STRIDE + at for g, of_group in enumerate(positions) for each in of_group.values() for at in each[:2])
+    wanted = _upload_places(session, places)
+    query = render("payments/order_statistics", dialect, cases=cases, wanted=wanted, stride=_STRIDE, group=Sql("g"))
+    payments = {int(place): float(x) for place, x in session.rows(query)}
+    session.drop(wanted)
+
+    def sample(g: int) -> Sample:
+        n, e, ee, logs, log_squares, flat = sums[g]
+        percentiles = {}
+        for percent, (low, high, share) in positions[g].items():
+            lower, upper = payments[g * _STRIDE + low], payments[g * _STRIDE + high]
+            percentiles[percent] = lower + share * (upper - lower)
+        money = Moments.about(centres[g][0], int(n), e, ee)
+        in_logs = Moments.about(centres[g][1], int(n), logs, log_squares)
+        if flat:
+            # A mean off by one bit would put every case of a fixed-price group over its limit.
+            money, in_logs = Moments(money.n, percentiles[50], 0.0), in_logs._replace(squares=0.0)
+        return Sample(leaves[g], money, in_logs, percentiles)
+
+    return [sample(g) for g in range(len(leaves))]
+
+
+def _upload_places(session: Session, places: Iterable[float]) -> Sql:
+    # No case is at place 0; it keeps the relation from being empty.
+    return session.upload({"place": np.array(sorted({0, *places}), dtype=np.int64)})
+
+
+def _over_limit(session: Session, cases: Sql, caps: list[float | None]) -> list[tuple[int, float]]:
+    limits = session.upload({"g": np.arange(len(caps), dtype=np.int32), "cap": np.array(caps, dtype=float)})
+    rows = session.rows(render("payments/over_limit", session.dialect, cases=cases, limits=limits))
+    session.drop(limits)
+    found = {int(g): (int(n), float(excess)) for g, n, excess in rows}
+    return [found.get(g, (0, 0.0)) for g in range(len(caps))]
+
+
+def _ranks(
+    session: Session, cases: Sql, sizes: list[int]
+) -> tuple[dict[int, list[float]], dict[int, list[tuple[float, float]]]]:
+    """Each group's sums of ranks and of their squares, and each disease's points of a Q-Q plot, from one sort."""
+    places = (
+        tree * _STRIDE + min(max(round((n + 1) * share), 3), n - 2)
+        for tree, n in enumerate(sizes)
+        if n >= figures.FEWEST_TO_PLOT
+        for share in _PLOTTED_SHARES
+    )
+    wanted = _upload_places(session, places)
+    # The first of some tied rows is at RANK, and the last at the running COUNT.
+    twice_rank = Sql("RANK() OVER ordered + COUNT(*) OVER ordered")
+    names = {"tree": Sql("tree"), "twice_rank": twice_rank}
+    rows = session.rows(render("payments/ranks", session.dialect, cases=cases, wanted=wanted, stride=_STRIDE, **names))
+    session.drop(wanted)
+    ranks: dict[int, list[float]] = defaultdict(lambda: [0.0, 0.0])
+    quantiles = defaultdict(list)
+    for g, place, total, squares, x in sorted(rows, key=lambda row: row[1] or 0):
+        ranks[int(g)][0] += float(total) / 2
+        ranks[int(g)][1] += float(squares) / 4
+        if place is not None:
+            tree, at = divmod(int(place), _STRIDE)
+            quantiles[tree].append((round(_NORMAL.inv_cdf(at / (sizes[tree] + 1)), 3), figures.blurred(float(x))))
+    return ranks, quantiles
