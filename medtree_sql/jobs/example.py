@@ -33,13 +33,13 @@ max_group_shift = 0.25       # share of claims that would have to change group t
 max_over_limit = 0.15        # share of claims over their limit
 max_unseen = 0.02            # share of claims with an unknown disease or code
 
-# The draft goes live only if automatic is true and every gate below passes.
+# The draft goes live only if automatic is true and every gate passes.
 [publish]
-automatic = false
 min_rows = 1000              # cases in the fit
 min_riv = 0.2                # variance explained on the [evaluate] claims
 max_error_increase = 0.05    # against the live version, on the same claims
 max_money_change = 0.05      # in the total of the standards, on the same claims
+automatic = false            # keep it last, so that a file cut short cannot publish on fewer gates
 
 [report]
 output = "reports/{{version}}.html"
