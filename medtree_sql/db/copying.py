@@ -37,6 +37,10 @@ def _array(values: Sequence[Any], column: Column) -> pa.Array:
     kinds = set(map(type, values)) - {type(None)}
     plain = {"integer": {int}, "real": {float}, "boolean": {bool}, "date": {date}}.get(column.type, {str})
     try:
+        if column.type == "date" and kinds == {str} and all(len(text or "") in (0, 10) for text in values):
+            return pa.array(
+                [day and day.date() for day in (_plain(text or "", "date") for text in values)], pa.date32()
+            )
         if not kinds <= plain:
             values = [None if value is None else _plain(value, column.type) for value in values]
         try:
@@ -59,7 +63,9 @@ def _plain(value: Any, type: ColumnType) -> Any:
     if type == "date":
         text = str(value)
         # SQLite's empty text and MySQL's zero date both mean no date.
-        return datetime.fromisoformat(text).replace(tzinfo=None) if text.strip("0-:. ") else None
+        if not text.strip("0-:. "):
+            return None
+        return datetime.fromisoformat(text).replace(tzinfo=None)
     if isinstance(value, bytes | bytearray | memoryview):
         return value.hex()
     return f"{value:f}" if isinstance(value, Decimal) else str(value)

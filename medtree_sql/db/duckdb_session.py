@@ -32,8 +32,6 @@ def connect(path: Path | None, scratch: Path, options: SourceOptions) -> duckdb.
     config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "temp_directory": str(scratch),
-        # Keys of up to this many bits are summed in a plain array, which is several times faster than hashing.
-        "perfect_ht_threshold": 21,
     }
     config |= options.model_dump(include={"threads", "memory_limit"}, exclude_none=True)
     try:
@@ -95,6 +93,17 @@ class DuckDBSession(Session):
         has_rowid &= "rowid" not in (column.name.lower() for column in columns)
         key = tuple(row[0] for row in described if row[3] == "PRI")
         return Table(name or path[-1], relation, columns, key, Sql("rowid") if has_rowid else None, path[1:])
+
+    def cell_sums(self, query: Sql) -> Arrays:
+        # Keys of up to this many bits are summed in a plain array, which is several times faster than hashing.
+        setting = "perfect_ht_threshold"
+        ((before,),) = self.connection.execute(f"SELECT current_setting('{setting}')").fetchall()
+        self.connection.execute(f"SET {setting} = 20")
+        try:
+            return self.arrays(query)
+        finally:
+            with suppress(duckdb.Error):
+                self.connection.execute(f"SET {setting} = {before}")
 
     def arrow(self, query: Sql) -> pa.Table:
         """A result of any size and types."""

@@ -107,6 +107,9 @@ class Session(ABC):
     def table(self, name: str | None) -> Table:
         """Describe a table or view; None means the only one."""
 
+    def version(self) -> str:
+        return str(self.rows(Sql(f"SELECT {self.dialect.version}"))[0][0]).split()[0].removeprefix("v")
+
     def close(self) -> None:
         self._worker.shutdown(wait=False)
 
@@ -124,6 +127,10 @@ class Session(ABC):
         columns = self.run(query, self._arrays)
         self.usage.rows_fetched += len(next(iter(columns.values())))
         return columns
+
+    def cell_sums(self, query: Sql) -> Arrays:
+        """`arrays`, of a few sums grouped by a `Dialect.bounded` key."""
+        return self.arrays(query)
 
     def batches(self, query: Sql, width: int) -> Batches:
         """A large result of `width` columns, a part at a time."""

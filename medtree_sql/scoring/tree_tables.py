@@ -86,7 +86,7 @@ class TreeTables:
 
     def _looked_up(self, column: Column, numbers: dict[str, int]) -> Sql:
         dialect = self.conditions.dialect
-        value = dialect.code(self.conditions.column(column.name), column.type)
+        value = self.conditions.code(column)
 
         def search(levels: list[str]) -> Sql:
             if len(levels) > _SEARCHED_CODES:

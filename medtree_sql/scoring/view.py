@@ -1,14 +1,14 @@
 """The SELECT that scores a table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 from medtree_sql.columns import Column
 from medtree_sql.errors import MedtreeError
 from medtree_sql.scoring.outputs import LeafValue, excluded, leaf_outputs
-from medtree_sql.scoring.tree_cases import FALLBACK, NULL, OK, TreeCases, end_nodes
+from medtree_sql.scoring.tree_cases import FALLBACK, NULL, OK, TreeCases
 from medtree_sql.scoring.tree_tables import TreeTables, is_large
 from medtree_sql.sql.cases import case, finished
 from medtree_sql.sql.conditions import Conditions
@@ -19,8 +19,6 @@ from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.nodes import Node, Tree
 
 LEAF, PREDICTION, STATUS = "medtree_leaf", "medtree_prediction", "medtree_status"
-# Some engines copy the tree into each place that reads its leaf. Past this many places they are made not to.
-_MOST_COPIES = 4
 
 
 def output_names(forest: Forest) -> list[str]:
@@ -61,7 +59,10 @@ def scoring_select(
 
     conditions = Conditions(dialect, {feature.name: feature for feature in forest.features}, column)
     scoring = _Scoring(forest, conditions, names, by_leaf)
-    template, parts = scoring.as_tables() if dialect.walks_arrays and is_large(forest) else scoring.as_cases()
+    if dialect.walks_arrays and is_large(forest):
+        template, parts = scoring.as_tables()
+    else:
+        template, parts = scoring.as_lateral_cases() if dialect.scores_laterally else scoring.as_cases()
     kept, carried = None, [dialect.columns_except([LEAF, *names])]
     if columns is not None:
         kept = [raw(name) for name in columns]
@@ -79,22 +80,40 @@ class _Scoring:
     by_leaf: dict[str, LeafValue]
 
     def as_cases(self) -> tuple[str, dict[str, Any]]:
-        dialect, cases = self.conditions.dialect, TreeCases(self.forest, self.conditions)
-        leaf = Sql(f"{dialect.leaf_relation}.{LEAF}")
+        dialect = self.conditions.dialect
+        leaf, by_leaf = self._cases(self.conditions, Sql(f"t.{LEAF}"))
+        return "score/select", {
+            "leaf": finished(leaf, 4),
+            "outputs": {name: finished(value, 2) for name, value in self._judged(by_leaf, Sql(f"t.{LEAF}")).items()},
+            "fence": dialect.fence if len(self.names) * len(self.forest.trees) > dialect.most_leaf_reads else None,
+        }
+
+    def as_lateral_cases(self) -> tuple[str, dict[str, Any]]:
+        dialect, by = self.conditions.dialect, self.forest.by
+        inputs = {
+            c.name: self.conditions.code(c) if c == by else self.conditions.value(c.name)
+            for c in self.forest.tree_columns()
+        }
+        staged = replace(self.conditions, ready={name: Sql(f"x.{dialect.ident(name)}") for name in inputs})
+        leaf, by_leaf = self._cases(staged, Sql(f"l.{LEAF}"))
+        outputs = self._judged({name: Sql(f"s.{dialect.ident(name)}") for name in by_leaf}, Sql(f"s.{LEAF}"))
+        return "engines/postgresql/score", {
+            "inputs": inputs,
+            "leaf": finished(leaf, 4),
+            "by_leaf": {name: finished(value, 4) for name, value in by_leaf.items()},
+            "outputs": {name: finished(value, 2) for name, value in outputs.items()},
+        }
+
+    def _cases(self, conditions: Conditions, leaf: Sql) -> tuple[Sql, dict[str, Sql]]:
+        cases = TreeCases(self.forest, conditions)
 
         def output(name: str) -> Sql:
             if name == STATUS:
-                return self._unless_excluded(cases.status(), leaf)
+                return cases.status()
             value = cases.output(lambda tree, node: self._literal(name, tree, node), leaf)
-            if all(self.by_leaf[name](tree, node) is None for tree in self.forest.trees for node in end_nodes(tree)):
-                return dialect.double(NULL)
-            return value if name == PREDICTION and self.forest.classes else dialect.double_result(value)
+            return value if name == PREDICTION and self.forest.classes else conditions.dialect.double_result(value)
 
-        return "score/select", {
-            "leaf": finished(cases.leaf(), 4),
-            "outputs": {name: finished(output(name), 2) for name in self.names},
-            "fenced": len(self.names) * len(self.forest.trees) > _MOST_COPIES,
-        }
+        return cases.leaf(), {name: output(name) for name in self.names}
 
     def as_tables(self) -> tuple[str, dict[str, Any]]:
         tables, dialect = TreeTables(self.forest, self.conditions), self.conditions.dialect
@@ -112,15 +131,14 @@ class _Scoring:
         outputs = {LEAF: Sql("medtree_leaf_of[-medtree_at]")}
         for at, name in enumerate(self.names):
             if name == STATUS:
-                status = case([("medtree_at IS NULL", "'no_tree'"), ("medtree_fell_back", FALLBACK)], OK)
-                outputs[name] = finished(self._unless_excluded(status, Sql("medtree_at")), 2)
+                outputs[name] = case([("medtree_at IS NULL", "'no_tree'"), ("medtree_fell_back", FALLBACK)], OK)
                 continue
             found, value = [self.by_leaf[name](*end) for end in tables.ends], Sql(f"medtree_value_{at}[-medtree_at]")
             if name == PREDICTION and self.forest.classes:
                 numbers = {label: number for number, label in enumerate(self.forest.classes)}
                 arrays[f"value_{at}"] = array((numbers.get(str(label)) for label in found), "INTEGER")
                 labels = {number + 1: self._class_literal(label) for label, number in numbers.items()}
-                value = finished(dialect.by_number(Sql(f"{value} + 1"), labels), 2)
+                value = dialect.by_number(Sql(f"{value} + 1"), labels)
             else:
                 arrays[f"value_{at}"] = array((None if v is None else float(v) for v in found), "DOUBLE")
             outputs[name] = value
@@ -131,19 +149,19 @@ class _Scoring:
             "levels": [tables.surrogates_by_depth[depth] for depth in range(len(tables.surrogates_by_depth))],
             "cuts": cuts,
             "kinds": set(kinds),
-            "outputs": outputs,
+            "outputs": {name: finished(value, 2) for name, value in self._judged(outputs, Sql("medtree_at")).items()},
         }
 
-    def _unless_excluded(self, status: Sql, leaf: Sql) -> Sql:
-        """A disease with no tree comes before the cleaning rules, but a missing disease is for them to judge."""
+    def _judged(self, outputs: dict[str, Sql], leaf: Sql) -> dict[str, Sql]:
+        """With the cleaning rules in the status. They yield to a disease with no tree, but not to a missing one."""
         dialect, by = self.conditions.dialect, self.forest.by
-        if (dropped := excluded(self.forest, dialect, self.conditions.column)) is None:
-            return status
+        if (dropped := excluded(self.forest, dialect, self.conditions.column)) is None or STATUS not in outputs:
+            return outputs
         if by:
-            missing = f"{dialect.code(self.conditions.column(by.name), by.type)} IS NULL"
+            missing = f"{self.conditions.code(by)} IS NULL"
             blank = f" OR {self.conditions.among(by, [''])}" if by.type == "text" else ""
             dropped = Sql(f"{dropped} AND ({missing}{blank} OR {leaf} IS NOT NULL)")
-        return case([(dropped, "'excluded'")], status)
+        return outputs | {STATUS: case([(dropped, "'excluded'")], outputs[STATUS])}
 
     def _literal(self, name: str, tree: Tree, node: Node) -> Sql:
         value = self.by_leaf[name](tree, node)

@@ -1,7 +1,7 @@
 """A node's splits as SQL conditions, NULLs and unseen codes included."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from medtree_sql.columns import Column
 from medtree_sql.sql.cases import BREAK
@@ -16,9 +16,13 @@ class Conditions:
     dialect: Dialect
     features: dict[str, Feature]
     column: Callable[[str], Sql]
+    ready: dict[str, Sql] = field(default_factory=dict)  # columns that the query has cast already
+
+    def code(self, column: Column) -> Sql:
+        return self.ready.get(column.name) or self.dialect.code(self.column(column.name), column.type)
 
     def among(self, column: Column, levels: Sequence[str]) -> Sql:
-        value = self.dialect.code(self.column(column.name), column.type)
+        value = self.code(column)
         literals = [self.dialect.code_literal(level, column.type) for level in levels]
         if len(literals) == 1:
             return Sql(f"{value} = {literals[0]}")
@@ -28,8 +32,8 @@ class Conditions:
     def value(self, name: str) -> Sql:
         """A predictor as its splits compare it."""
         feature, column = self.features[name], self.column(name)
-        if feature.categorical:
-            return self.dialect.code(column, feature.type)
+        if feature.categorical or name in self.ready:
+            return self.code(feature.column)
         return self.dialect.moment(column) if feature.type == "date" else self.dialect.number(column)
 
     def sends(self, split: Split, branch: int) -> Sql:

@@ -31,10 +31,12 @@ class Dialect:
     max_in_list = 10_000
     has_booleans = True
     exact_collation = ""
+    version = "version()"
     # For the scoring SELECT:
     caveat = ""
-    leaf_relation = "t"
+    scores_laterally = False
     fence = Sql()  # ends a subquery that must not be merged into its reader
+    most_leaf_reads = 0  # past this many, merging the tree into each place that reads its leaf costs too much
     clash_guard = Sql()  # makes the query fail if the table has a medtree_leaf of its own
     walks_arrays = False  # a large model is faster as arrays than as CASE
 
@@ -133,6 +135,10 @@ class Dialect:
     def bits(self, word: Sql, shift: Sql | int, mask: Sql | int) -> Sql:
         """A bit field of a BIGINT that is not negative."""
         return self.integer(Sql(f"({word} >> {shift}) & {mask}"))
+
+    def bounded(self, value: Sql, size: int) -> Sql:
+        """An integer that is known to lie in 0..size-1."""
+        return value
 
     def byte_at(self, blob: Sql, index: Sql, bits: int) -> Sql:
         """The byte at a 0-based index of an uploaded blob. Only its lowest `bits` bits can be set."""

@@ -10,19 +10,11 @@ import pytest
 from medtree_sql import MedtreeError
 from medtree_sql.db.levels import level_of
 from medtree_sql.sql.render import Sql
-from tests.contract.tables import LEVELS, opened
-from tests.servers import engines, on
-
-ACCOUNTS = [
-    *(pytest.param((p.values[0], "owner"), marks=p.marks, id=p.values[0]) for p in engines()),
-    *(
-        pytest.param((p.values[0], "reader"), marks=p.marks, id=f"{p.values[0]}-reader")
-        for p in engines("postgresql", "mariadb", "mysql")
-    ),
-]
+from tests.contract.tables import LEVELS, accounts, opened
+from tests.servers import on
 
 
-@pytest.fixture(scope="module", params=ACCOUNTS)
+@pytest.fixture(scope="module", params=accounts())
 def source(request, new_database):
     engine, account = request.param
     database = new_database(engine)

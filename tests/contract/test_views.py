@@ -37,8 +37,9 @@ def claims(request, new_database):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_view_and_python_follow_the_model(claims, name):
     model = Model(MODELS[name]())
-    claims.run(model.to_sql(claims.engine, "claims", view=name))
-    result = claims.query(f"SELECT * FROM {claims.ident(name)} ORDER BY id")
+    view_name = name.replace(" ", "_")
+    claims.run(model.to_sql(claims.engine, "claims", view=view_name))
+    result = claims.query(f"SELECT * FROM {view_name} ORDER BY id")
     assert found(result) == expected(model.forest, ROWS)
     scores = model.score(ROWS)
     assert list(result.columns) == [*ROWS.columns, *scores.columns]

@@ -6,8 +6,9 @@ from medtree_sql.sql.render import Sql
 class PostgreSQL(Dialect):
     name = "postgresql"
     double_type = Sql("DOUBLE PRECISION")
+    version = "current_setting('server_version')"
     has_nan = True
-    leaf_relation = "s"
+    scores_laterally = True
 
     def text_literal(self, value: str) -> Sql:
         # An E string reads the same whatever standard_conforming_strings says.
