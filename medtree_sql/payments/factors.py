@@ -108,8 +108,9 @@ def break_down(
         for tree, value, n, amount in session.rows(query):
             found[int(tree)].append(_cell(factor, value, int(n), float(amount)))
         for tree, whole in enumerate(diseases):
-            if whole.n >= fewest:
-                breakdowns[tree][factor.feature.name] = with_the_rest(widened(found[tree], fewest), whole, fewest)
+            cells = with_the_rest(widened(found[tree], fewest), whole, fewest) if whole.n >= fewest else ()
+            if len(cells) > 1 or any(cell.kind in ("level", "missing") for cell in cells):
+                breakdowns[tree][factor.feature.name] = cells
     return breakdowns
 
 

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from medtree_sql.config import Language
 
-Kind = Literal["text", "id", "count", "amount", "price", "percent", "ratio", "score", "p"]
+Kind = Literal["text", "id", "count", "amount", "price", "percent", "ratio", "score", "bits", "p"]
+BLANK = "–"
 
 _COLUMNS: dict[str, tuple[str, str, Kind]] = {
     "group": ("Code", "编码", "text"),
@@ -55,8 +56,8 @@ _COLUMNS: dict[str, tuple[str, str, Kind]] = {
     "cv_risk": ("Cross-validated risk", "交叉验证风险", "score"),
     "cv_accuracy": ("Cross-validated accuracy", "交叉验证准确率", "percent"),
     "score": ("Score", "得分", "score"),
-    "entropy": ("Entropy", "条件熵", "score"),
-    "gain": ("Gain", "信息增益", "score"),
+    "entropy": ("Entropy", "条件熵", "bits"),
+    "gain": ("Gain", "信息增益", "bits"),
     "statistic": ("Statistic", "统计量", "amount"),
     "p_adjusted": ("Adjusted p", "校正 P 值", "p"),
     "accuracy": ("Accuracy", "准确率", "percent"),
@@ -100,10 +101,11 @@ _SPELLINGS: dict[Kind, Callable[[Any], str]] = {
     "id": str,
     "count": "{:,.0f}".format,
     "amount": amount,
-    "price": "{:,.2f}".format,
+    "price": lambda value: f"{value * (1 + 1e-14):,.2f}",  # half a cent goes up, as in the workbook
     "percent": "{:.1%}".format,
     "ratio": "{:.2f}".format,
     "score": lambda value: f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}",
+    "bits": "{:.7f}".format,
     "p": lambda value: "< 0.001" if value < 0.001 else f"{value:.3f}",
 }
 
@@ -112,8 +114,12 @@ def is_blank(value: Any) -> bool:
     return value is None or value != value
 
 
+def speller(name: str) -> Callable[[Any], str]:
+    return _SPELLINGS[kind(name)]
+
+
 def spelt(name: str, value: Any) -> str:
     """A cell for reading. Text, which may be markup already, passes unchanged."""
     if isinstance(value, str):
         return value
-    return "–" if is_blank(value) else _SPELLINGS[kind(name)](value)
+    return BLANK if is_blank(value) else speller(name)(value)

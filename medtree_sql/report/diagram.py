@@ -1,8 +1,12 @@
-"""A tree drawn from left to right, in plain HTML so that the browser wraps long conditions in any script."""
+"""A tree in plain HTML, so that the browser wraps long conditions in any script.
+
+A small tree spreads from left to right. One that would leave its boxes too narrow is drawn as an indented outline.
+"""
 
 from dataclasses import replace
+from html import escape
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from medtree_sql.config import Language
 from medtree_sql.payments.words import disease_name
@@ -13,8 +17,9 @@ from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.nodes import Node, Tree
 from medtree_sql.tree.rules import Wording, branch_condition
 
-_PAGE_WIDTH, _NARROWEST, _WIDEST = 1040, 130, 230
-_LEVELS_SHOWN = 4
+_PAGE_WIDTH, _WIDEST_COLUMN = 1040, 230
+_SPREADS_UP_TO = {"levels": 6, "leaves": 20, "codes": 3}
+_LEVELS_SHOWN = 6
 _SHADES, _HUES = 5, 8
 _TREES_IN_A_NOTEBOOK = 10
 
@@ -45,9 +50,11 @@ def diagram(forest: Forest, tree: Tree, language: Language) -> Markup:
         return f"<li><div>{escape(condition)}{figures}</div><ul>{below}</ul></li>"
 
     levels = 1 + max(len(path) for _, path in walked)
-    width = min(_WIDEST, max(_NARROWEST, _PAGE_WIDTH // levels))
-    style = f"--column:{width}px;--fit:{min(1, _PAGE_WIDTH / (width * levels)):.2f}"
-    return Markup(f'<div class="medtree" style="{style}"><ul>{drawn(tree.root, wording.rule(()))}</ul></div>')
+    codes = max((len(named) for node in tree.inner_nodes() if node.split for named in node.split.levels), default=0)
+    size = {"levels": levels, "leaves": len(values), "codes": codes if levels > 3 else 0}
+    layout = "spread" if all(size[name] <= most for name, most in _SPREADS_UP_TO.items()) else "outline"
+    style = f"--column:{min(_WIDEST_COLUMN, _PAGE_WIDTH // levels)}px"
+    return Markup(f'<div class="medtree {layout}" style="{style}"><ul>{drawn(tree.root, wording.rule(()))}</ul></div>')
 
 
 def _branch(wording: Wording, node: Node, branch: int) -> str:

@@ -4,6 +4,7 @@ import math
 
 import pandas as pd
 from markupsafe import Markup
+from rich.cells import cell_len, set_cell_size
 
 from medtree_sql.config import Language
 from medtree_sql.payments.words import disease_name
@@ -42,7 +43,11 @@ def evaluation_section(forest: Forest, evaluation: Evaluation, language: Languag
     if evaluation.groups is not None:
         groups = [row | {"tree": disease_name(wording, row["group"])} for row in evaluation.groups.to_dict("records")]
         by_tree = table(["tree", *metrics], groups, language)
-    tiles = [(heading(name, language), spelt(name, value)) for name, value in metrics.items()]
+    tiles = [
+        (heading(name, language), spelt(name, value))
+        for name, value in metrics.items()
+        if value or name != "n_fallback"
+    ]
     parts = {"figure": figure, "tables": tables, "matrix": matrix, "by_tree": by_tree}
     left_out = {_CHINESE_REASONS[why] if language == "zh" else why: n for why, n in evaluation.left_out.items()}
     return fill("evaluation", language, table=evaluation.table, left_out=left_out, tiles=tiles, **parts)
@@ -62,8 +67,6 @@ def _amounts_plot(wording: Wording, leaves: pd.DataFrame) -> Figure:
 
 
 def _classes_plot(names: list[str], counts: list[list[int]], language: Language) -> Figure:
-    from rich.cells import cell_len, set_cell_size
-
     def cut(cells: int) -> list[str]:
         return [name if cell_len(name) <= cells else set_cell_size(name, cells - 1).rstrip() + "…" for name in names]
 

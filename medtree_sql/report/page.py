@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from html import escape
 from itertools import count
 from typing import Any
 
@@ -13,7 +14,7 @@ from medtree_sql.payments.tables import diseases_table, exclusions_table, standa
 from medtree_sql.payments.words import cell_name, disease_name, study_notes
 from medtree_sql.report import charts
 from medtree_sql.report.charts import Figure
-from medtree_sql.report.columns import heading, is_blank, spelt
+from medtree_sql.report.columns import BLANK, heading, is_blank, spelt
 from medtree_sql.report.diagram import diagram
 from medtree_sql.report.evaluation import evaluation_section
 from medtree_sql.report.markup import bar, fill, table
@@ -28,6 +29,7 @@ from medtree_sql.tree.study import Disease
 
 Row = dict[Any, Any]
 _LEVELS_IN_A_RULE = 10
+_LONG_RULE = 90
 _MOST_BARS = 10
 _STANDARDS = (
     *("leaf", "rule", "n", "share", "standard", "limit", "mean", "median", "mean_within_limit", "p25", "p75"),
@@ -51,10 +53,16 @@ class Section:
     factors: list[Markup] = field(default_factory=list)
 
 
-def report_page(forest: Forest, lang: Language | None = None, evaluation: Evaluation | None = None) -> str:
+def report_page(
+    forest: Forest,
+    lang: Language | None = None,
+    evaluation: Evaluation | None = None,
+    standards: list[Row] | None = None,
+) -> str:
+    """`standards` are the rows of `standards_table`, from a caller that has them already."""
     language = lang or (forest.study.language if forest.study else "en")
     wording = Wording(forest, language, _LEVELS_IN_A_RULE)
-    parts = _study_parts(wording) if forest.study else _model_parts(wording)
+    parts = _study_parts(wording, standards) if forest.study else _model_parts(wording)
     return str(
         fill(
             "report",
@@ -70,11 +78,11 @@ def report_page(forest: Forest, lang: Language | None = None, evaluation: Evalua
     )
 
 
-def _study_parts(wording: Wording) -> dict[str, Any]:
+def _study_parts(wording: Wording, standards: list[Row] | None) -> dict[str, Any]:
     forest, language = wording.forest, wording.language
     assert forest.study
     diseases = diseases_table(forest, language).to_dict("records")
-    groups = iter(standards_table(forest, language).to_dict("records"))
+    groups = iter(standards or standards_table(forest, language).to_dict("records"))
     # The table would repeat the figure that is the standard.
     columns = [name for name in _STANDARDS if name != forest.study.standard_rule.replace("-", "_")]
     sections = []
@@ -92,7 +100,7 @@ def _study_parts(wording: Wording) -> dict[str, Any]:
                     row, ("n", "groups", "mean", "riv", "riv_log", "riv_log_cv", "kruskal_h", "kruskal_p"), language
                 ),
                 diagram(forest, tree, language),
-                table(columns, _leaf_rows(wording, tree, groups), language),
+                _leaf_table(wording, tree, columns, groups),
                 [figure for figure in figures if figure],
                 _factor_tables(wording, disease),
             )
@@ -147,7 +155,7 @@ def _model_parts(wording: Wording) -> dict[str, Any]:
             _importance(wording, tree),
             charts.pruning_curve(tree, language) if is_cart else _root(wording, tree),
         ]
-        rules = table(columns, _leaf_rows(wording, tree, leaves), language)
+        rules = _leaf_table(wording, tree, columns, leaves)
         shown = [figure for figure in figures if figure]
         sections.append(Section(title, _facts(row, facts, language), diagram(forest, tree, language), rules, shown))
     left_out = [{"reason": reason, "rows": rows} for reason, rows in forest.left_out.items()]
@@ -170,7 +178,13 @@ def _link(index: int, title: str) -> Markup:
 
 
 def _facts(row: Row, names: tuple[str, ...], language: Language) -> list[tuple[str, str]]:
-    return [(heading(name, language), text) for name in names if (text := spelt(name, row[name])) != spelt(name, None)]
+    return [(heading(name, language), text) for name in names if (text := spelt(name, row[name])) != BLANK]
+
+
+def _leaf_table(wording: Wording, tree: Tree, columns: list[str], rows: Iterator[Row]) -> Markup:
+    own = list(_leaf_rows(wording, tree, rows))
+    is_wordy = sum(row["length"] for row in own) > len(own) * _LONG_RULE
+    return table(columns, own, wording.language, above="rule" * is_wordy)
 
 
 def _leaf_rows(wording: Wording, tree: Tree, rows: Iterator[Row]) -> Iterator[Row]:
@@ -180,14 +194,14 @@ def _leaf_rows(wording: Wording, tree: Tree, rows: Iterator[Row]) -> Iterator[Ro
             row = next(rows)
             conditions = merged_conditions(path)
             # A span for each condition, so that lines break between them.
-            spans = [f"<span>{Markup.escape(wording.condition(condition))}</span>" for condition in conditions]
-            rule = Markup(say("and", wording.language).join(spans)) or Markup.escape(row["rule"])
+            texts = [escape(wording.condition(condition)) for condition in conditions] or [escape(row["rule"])]
+            rule = Markup("<span>" + f"</span> <span><i>{say('and', wording.language)}</i> ".join(texts) + "</span>")
             if any(len(condition.levels or ()) > _LEVELS_IN_A_RULE for condition in conditions):
                 more = say("every code", wording.language)
                 rule += Markup("<details><summary>{}</summary>{}</details>").format(more, row["rule"])
             if row.get("flags"):
                 rule += Markup("<mark>{}</mark>").format(row["flags"])
-            yield row | {"rule": rule}
+            yield row | {"rule": rule, "length": len(row["rule"])}
 
 
 def _importance(wording: Wording, tree: Tree) -> Figure | None:
@@ -217,9 +231,9 @@ def _factor_tables(wording: Wording, disease: Disease) -> list[Markup]:
             share, money_share = cell.n / disease.totals.n, cell.amount / money
             lines.append(
                 f'<tr style="--a:{share:.0%};--b:{money_share:.0%}">'
-                f'<td class="text">{Markup.escape(cell_name(wording, factor, cell))}<td>{cell.n:,}'
+                f'<td class="text">{escape(cell_name(wording, factor, cell))}<td>{cell.n:,}'
                 f"<td>{share:.1%}<td>{money_share:.1%}<td>{spelt('mean', cell.amount / cell.n)}"
             )
-        top = f'<table class="factor"><thead><tr><th class="text">{Markup.escape(wording.column(factor))}{head}<tbody>'
+        top = f'<table class="factor"><thead><tr><th class="text">{escape(wording.column(factor))}{head}<tbody>'
         made.append(Markup(f"{top}{''.join(lines)}</table>"))
     return made

@@ -1,10 +1,11 @@
 """A small static SVG plot. With no script, a page of two thousand of them opens at once and prints."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from html import escape
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from medtree_sql.config import Language
 
@@ -19,10 +20,11 @@ class Axis:
     title: str = ""
     log: bool = False
 
-    def share(self, value: float) -> float:
-        if self.log:
-            return math.log(value / self.low) / math.log(self.high / self.low)
-        return (value - self.low) / (self.high - self.low)
+    def onto(self, start: float, end: float) -> Callable[[float], float]:
+        """From a value to its pixel."""
+        low, log = self.low, math.log
+        slope = (end - start) / (log(self.high / low) if self.log else self.high - low)
+        return (lambda x: start + slope * log(x / low)) if self.log else (lambda x: start + slope * (x - low))
 
 
 def scale(
@@ -35,7 +37,7 @@ def scale(
         margin = (high / low) ** 0.05
         low, high = low / margin, high * margin
         powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-        steps = (1, 2, 5) if high < 500 * low else (1,)
+        steps = (1, 2, 5) if high < 500 * low else (1, 3) if high < 20_000 * low else (1,)
         marks = [step * 10.0**power for power in powers for step in steps]
         return Axis(low, high, [(at, _short(at, language)) for at in marks if low <= at <= high], title, log=True)
     margin = 0.06 * max(high - low, 1e-3 * abs(high)) or 1.0
@@ -64,18 +66,13 @@ class Plot:
         self._name, self._x, self._y, self._width, self._height = name, x, y, width, height
         self._left, self._right = left + 16 * bool(y.title), width - 10
         self._top, self._bottom = 8, height - 22 - 16 * bool(x.title)
+        self.across, self.up = x.onto(self._left, self._right), y.onto(self._bottom, self._top)
         self._parts: list[str] = []
 
     @property
     def step(self) -> float:
         """The pixels between two categories across."""
         return self.across(1) - self.across(0)
-
-    def across(self, value: float) -> float:
-        return self._left + (self._right - self._left) * self._x.share(value)
-
-    def up(self, value: float) -> float:
-        return self._bottom - (self._bottom - self._top) * self._y.share(value)
 
     def path(self, steps: str, style: str, tip: str = "") -> None:
         self._parts.append(f'<path class="{style}" d="{steps}"' + _ending("path", tip))

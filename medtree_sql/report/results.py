@@ -35,13 +35,15 @@ def refuse_replacing(paths: Iterable[str | os.PathLike[str]], overwrite: bool) -
 
 def write_results(forest: Forest, folder: str | os.PathLike[str], overwrite: bool = False) -> list[Path]:
     language, paths = study_of(forest).language, [Path(folder, name) for name in RESULT_FILES]
+    standards = standards_table(forest, language)
+    rows = standards.to_dict("records")
     contents = (
         to_json(forest).encode(),
-        csv_bytes(standards_table(forest, language)),
-        workbook(forest, language),
+        csv_bytes(standards),
+        workbook(forest, language, rows),
         csv_bytes(exclusions_table(forest, language)),
         _view(forest).encode(),
-        report_page(forest, language).encode(),
+        report_page(forest, language, standards=rows).encode(),
     )
     refuse_replacing(paths, overwrite)
     try:

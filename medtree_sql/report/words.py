@@ -34,7 +34,7 @@ _WORDS = {
     "back": ("Overview ↑", "返回总览 ↑"),
     "tree": ("Tree", "决策树"),
     "rules": ("Rules", "规则"),
-    "and": (" and ", " 且 "),
+    "and": ("and", "且"),
     "to review": ("groups to review: {count}", "{count} 个组待复核"),
     "at least": (
         "≥ marks an excess that omits 1 or 2 cases, whose bills it would give away.",

@@ -1,10 +1,12 @@
 """The Excel workbook of a study."""
 
+import math
 from collections.abc import Mapping, Sequence
 from io import BytesIO
 from typing import Any
 
 import xlsxwriter
+from rich.cells import cell_len
 
 from medtree_sql.config import Language
 from medtree_sql.payments import tables
@@ -26,23 +28,26 @@ _NUMBER_FORMATS: dict[Kind, str] = {
     "ratio": "0.000",
     "p": '[<0.001]"< 0.001";0.000',
 }
-_WIDTHS = {"rule": 62, "flags": 30, "reason": 44, "group_name": 26, "factor": 20, "level": 24, "feature": 24}
+_SUMMARY_WIDTH = 110
+_WIDTHS = {"rule": 52, "flags": 24, "reason": 44, "group_name": 22, "factor": 20, "level": 24, "feature": 24}
 _STYLES: dict[str, dict[str, Any]] = {
     "rule": {"text_wrap": True},
-    "flags": {"text_wrap": True, "font_color": "#A8431B"},
+    "flags": {"text_wrap": True, "font_color": "#A8431B", "align": "left", "indent": 1},
     "group_name": {"text_wrap": True},
     "leaf": {"align": "center"},
     "standard": {"bold": True, "bg_color": _PALE},
     "limit": {"bold": True, "bg_color": _PALE},
 }
+# The columns after the remarks are left off the printed page, to keep it legible.
 _STANDARDS = (
-    *("leaf", "rule", "n", "share", "standard", "limit", "mean", "median", "mean_within_limit", "p25", "p75", "sd"),
-    *("cv", "weight", "n_over", "share_over", "excess", "mean_log", "sd_log", "flags"),
+    *("leaf", "rule", "n", "share", "standard", "limit", "cv", "weight", "n_over", "excess", "flags", "share_over"),
+    *("mean", "median", "mean_within_limit", "p25", "p75", "sd", "mean_log", "sd_log"),
 )
-_CELL_LENGTH, _SHEET_ROWS = 32_767, 1_048_575
+_CELL_LENGTH, _SHEET_ROWS, _ROW_HEIGHT = 32_767, 1_048_575, 409
 
 
-def workbook(forest: Forest, language: Language) -> bytes:
+def workbook(forest: Forest, language: Language, standards: list[dict[Any, Any]]) -> bytes:
+    """`standards` are the rows of `standards_table`."""
     study, wording = tables.study_of(forest), Wording(forest, language)
     renamed = any(disease_name(wording, disease.group) != disease.group for disease in study.diseases)
     names = ["group", "group_name"] if forest.by and renamed else ["group_name"]
@@ -56,7 +61,7 @@ def workbook(forest: Forest, language: Language) -> bytes:
     ]
     sheets = {
         "diseases": ([*names, *diseases.columns[2:]], diseases.to_dict("records")),
-        "standards": ([*names, *_STANDARDS], tables.standards_table(forest, language).to_dict("records")),
+        "standards": ([*names, *_STANDARDS], standards),
         "exclusions": (
             ["reason", "rows", "amount"],
             ledger_rows(forest, tables.exclusions_table(forest, language), language),
@@ -81,7 +86,7 @@ def workbook(forest: Forest, language: Language) -> bytes:
 def _summary(book: Any, forest: Forest, language: Language) -> None:
     sheet = _sheet(book, say("summary", language))
     sheet.set_column(0, 0, 24)
-    sheet.set_column(1, 1, 110)
+    sheet.set_column(1, 1, _SUMMARY_WIDTH)
     sheet.write_string(0, 0, say("standards title", language), book.add_format({"bold": 1, "size": 18, "color": _NAVY}))
     _write_text(sheet, 1, 0, origin_line(forest, language), book.add_format({"color": "#5D6B7A"}))
     name_style = book.add_format({"bold": True, "valign": "top"})
@@ -101,6 +106,7 @@ def _summary(book: Any, forest: Forest, language: Language) -> None:
         for name, text in lines:
             sheet.write_string(row, 0, name, name_style)
             _write_text(sheet, row, 1, text, text_style)
+            _fit_row(sheet, row, [(text, _SUMMARY_WIDTH)])
             row += 1
 
 
@@ -108,17 +114,24 @@ def _table(
     book: Any, title: str, columns: Sequence[str], rows: Sequence[Mapping[Any, Any]], language: Language
 ) -> None:
     sheet, rows = _sheet(book, title), rows[:_SHEET_ROWS]
-    head = {"bold": True, "color": "white", "bg_color": _NAVY, "text_wrap": True, "valign": "vcenter"}
-    sheet.set_row(0, 34)
+    head = {"bold": True, "color": "white", "bg_color": _NAVY, "text_wrap": True, "valign": "top"}
+    sheet.set_row(0, 46)
     # A line is ruled where a new disease or factor starts.
     blocks = [(row.get("group"), row.get("factor")) for row in rows]
     starts = [block != before for before, block in zip([None, *blocks], blocks, strict=False)]
     for index, name in enumerate(columns):
         is_text = kind(name) == "text"
         sheet.write_string(
-            0, index, heading(name, language), book.add_format(head | {"align": "left" if is_text else "center"})
+            0,
+            index,
+            heading(name, language),
+            book.add_format(head | {"align": "left" if is_text else "center" if name == "leaf" else "right"}),
         )
-        sheet.set_column(index, index, _WIDTHS.get(name, 17 if name in ("excess", "amount") else 13))
+        sheet.set_column(
+            index,
+            index,
+            _WIDTHS.get(name, 17 if name in ("excess", "amount") else 13 if kind(name) in ("amount", "price") else 11),
+        )
         style = {"num_format": _NUMBER_FORMATS[kind(name)], "valign": "top"} | _STYLES.get(name, {})
         styles = book.add_format(style), book.add_format(style | {"top": 1, "top_color": _LINE})
         for line, (row, start) in enumerate(zip(rows, starts, strict=True), 1):
@@ -131,11 +144,28 @@ def _table(
                 sheet.write_number(line, index, value, styles[start])
         if name in ("importance", "money_share"):
             scale = {"min_type": "num", "min_value": 0, "max_type": "num", "max_value": 1}
-            sheet.conditional_format(1, index, len(rows), index, {"type": "data_bar", "bar_color": "#97C0E8", **scale})
+            sheet.conditional_format(
+                1, index, len(rows), index, {"type": "data_bar", "bar_color": "#BCD7F2", "bar_solid": True, **scale}
+            )
+    wrapped = {name: _WIDTHS[name] for name in columns if "text_wrap" in _STYLES.get(name, {})}
+    for line, row in enumerate(rows, 1):
+        _fit_row(sheet, line, [(row[name], width) for name, width in wrapped.items()])
     sheet.freeze_panes(1, sum(name in ("group", "group_name", "leaf") for name in columns))
     sheet.repeat_rows(0)
+    if "flags" in columns:
+        sheet.print_area(0, 0, len(rows), columns.index("flags"))
+    if "reason" in columns:
+        total = {"type": "no_errors", "format": book.add_format({"bold": True, "bg_color": _PALE})}
+        sheet.conditional_format(len(rows) - 1, 0, len(rows), len(columns) - 1, total)
     if "group_name" in columns:
         sheet.autofilter(0, 0, len(rows), len(columns) - 1)
+
+
+def _fit_row(sheet: Any, row: int, texts: Sequence[tuple[str, int]]) -> None:
+    """Make room for wrapped text of these column widths. Not every spreadsheet program does so itself."""
+    lines = max((math.ceil(cell_len(text) / width) for text, width in texts), default=1)
+    if lines > 1:
+        sheet.set_row(row, min(15 * lines, _ROW_HEIGHT))
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:
@@ -150,6 +180,7 @@ def _sheet(book: Any, title: str) -> Any:
     sheet.hide_gridlines(2)
     sheet.set_landscape()
     sheet.set_paper(9)  # A4
+    sheet.set_margins(0.4, 0.4)
     sheet.fit_to_pages(1, 0)
     sheet.set_footer("&L&A&R&P / &N")
     return sheet

@@ -91,10 +91,11 @@ def evaluate_amounts(forest: Forest, source: Source) -> Evaluation:
 def _metrics(forest: Forest, log: bool, parts: Sequence[_Errors], fewest: int) -> dict[str, Any]:
     actual = pooled(part.actual for part in parts)
     squares = math.fsum(part.squares for part in parts)
+    bias = math.fsum(part.actual.n * (part.predicted - part.actual.mean) for part in parts) / actual.n
     errors = {
         "rmse": math.sqrt(squares / actual.n),
         "mae": math.fsum(part.distance for part in parts) / actual.n,
-        "bias": math.fsum(part.actual.n * (part.predicted - part.actual.mean) for part in parts) / actual.n,
+        "bias": bias if abs(bias) > 1e-12 * abs(actual.mean) else 0.0,
         "riv": _riv(squares, actual),
     }
     if log:

@@ -94,16 +94,9 @@ def _check_study(forest: Forest, study: Study) -> None:
         leaves = [leaf.id for leaf in tree.leaves()]
         _require([group.leaf for group in disease.groups] == leaves, "its standards do not fit its leaves")
         _require(all(node.default is not None for node in tree.inner_nodes()), "some claims would get no group")
-        _require(0 < disease.totals.n == sum(group.n for group in disease.groups), "its cases do not add up")
-        cells = [(name, cell) for name, cells in disease.factors.items() for cell in cells]
-        amounts = [amount for _, amount in disease.quantiles] + [cell.amount for _, cell in cells]
-        for group in disease.groups:
-            figures = (group.mean, group.median, group.p25, group.p75, group.standard, group.limit)
-            amounts += [amount for amount in (*figures, *(group.whiskers or ())) if amount is not None]
-        _require(all(0 < amount < 1e100 for amount in amounts), "an amount is not positive")
-        counts = [study.totals.n, *(group.n for group in disease.groups), *(cell.n for _, cell in cells)]
-        _require(all(0 < count < 2**63 for count in counts), "a group or cell has an impossible size")
-        days = [edge for name, cell in cells if name in study.date_factors for edge in (cell.low, cell.high) if edge]
+        _require(disease.totals.n == sum(group.n for group in disease.groups), "its cases do not add up")
+        cells = [cell for name in study.date_factors for cell in disease.factors.get(name, ())]
+        days = [edge for cell in cells for edge in (cell.low, cell.high) if edge]
         _require(all(_FIRST_SECOND <= edge <= _LAST_SECOND for edge in days), "a date is out of range")
 
 

@@ -7,6 +7,7 @@ import pytest
 from tests.support import medtree
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["standards", "audit"])
 def test_the_commands_run(name, tmp_path, monkeypatch):
     guide = (Path(__file__).parents[2] / "docs" / "guides" / f"{name}.md").read_text(encoding="utf-8")

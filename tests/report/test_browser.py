@@ -42,7 +42,7 @@ def drawn(page, selector):
     return page.locator(selector).evaluate_all("all => all.filter(e => e.getBoundingClientRect().width > 3).length")
 
 
-@pytest.mark.parametrize("lang", ["en", "zh"])
+@pytest.mark.parametrize("lang", [pytest.param("en", marks=pytest.mark.slow), "zh"])
 def test_a_deep_tree_with_long_code_lists(browser, tmp_path, lang):
     frame = claims((("<script>alert(1)</script>", 9000), ("<img src=x>", 300)))
     code = np.random.default_rng(0).integers(0, 120, len(frame))

@@ -16,7 +16,7 @@ import medtree_sql
 from medtree_sql import MedtreeError
 from medtree_sql.report.page import report_page
 from medtree_sql.report.results import RESULT_FILES, write_results
-from medtree_sql.tree.model_file import from_json, to_json
+from medtree_sql.tree.model_file import from_json
 from tests.payments.tables import FLAGS, STUDY, claims
 from tests.support import medtree
 
@@ -32,9 +32,9 @@ def contents(folder):
 
 def test_the_command_writes_files_that_agree(tmp_path):
     frame, out = claims(), tmp_path / "out"
-    with duckdb.connect(tmp_path / "fund.duckdb") as db:
+    with duckdb.connect(tmp_path / "claims.duckdb") as db:
         db.execute("CREATE SCHEMA fund; CREATE TABLE fund.stays AS FROM frame")
-    printed = medtree("standards", tmp_path / "fund.duckdb", "fund.stays", *FLAGS, "--drop", "days >= 28", "-o", out)
+    printed = medtree("standards", tmp_path / "claims.duckdb", "fund.stays", *FLAGS, "--drop", "days >= 28", "-o", out)
     assert sorted(contents(out)) == sorted(RESULT_FILES)
     assert "days >= 28" in printed.stdout
 
@@ -43,16 +43,18 @@ def test_the_command_writes_files_that_agree(tmp_path):
     assert " ".join(table.columns).startswith(columns)
     np.testing.assert_allclose(table.groupby("group")["share"].sum(), 1)
     assert table["n"].sum() + pd.read_csv(out / "exclusions.csv")["n"].sum() == len(frame)
-    sheet = pd.read_excel(out / "standards.xlsx", "Standards")
+    sheet = pd.read_excel(out / "standards.xlsx", "Standards", engine="openpyxl")
     np.testing.assert_allclose(sheet[["Group", "Cases", "Limit", "Excess"]], table[["leaf", "n", "limit", "excess"]])
-    with duckdb.connect(tmp_path / "fund.duckdb") as db:
+    with duckdb.connect(tmp_path / "claims.duckdb") as db:
         db.execute((out / "view.sql").read_text(encoding="utf-8"))
         counts = (
             "SELECT disease, medtree_leaf, COUNT(*) FROM fund.stays_scored WHERE medtree_status = 'ok' GROUP BY ALL"
         )
-        assert set(db.sql(counts).fetchall()) == set(table[["group", "leaf", "n"]].itertuples(index=False, name=None))
+        assert set(db.execute(counts).fetchall()) == set(
+            table[["group", "leaf", "n"]].itertuples(index=False, name=None)
+        )
 
-    (tmp_path / "fund.duckdb").unlink()
+    (tmp_path / "claims.duckdb").unlink()
     medtree("report", out / "model.json", "-o", tmp_path / "again.html")
     assert (tmp_path / "again.html").read_bytes() == (out / "report.html").read_bytes()
     assert "--overwrite" in medtree("report", out / "model.json", "-o", tmp_path / "again.html", status=1).output
@@ -70,7 +72,7 @@ def test_chinese_with_display_names_from_a_file(tmp_path):
     assert (out / "standards.csv").read_bytes().startswith(b"\xef\xbb\xbf")
     assert pd.read_csv(out / "standards.csv")["rule"].str.contains("手术 = 是 且").any()
     assert pd.read_csv(out / "exclusions.csv")["reason"][0] == "天数 不足 1"
-    assert pd.read_excel(out / "standards.xlsx", "支付标准")["病种"][0] == "冠心病"
+    assert pd.read_excel(out / "standards.xlsx", "支付标准", engine="openpyxl")["病种"][0] == "冠心病"
     assert "冠心病 (A)" in (out / "report.html").read_text(encoding="utf-8")
 
 
@@ -136,6 +138,13 @@ def test_a_failure_leaves_the_old_results_whole(tmp_path, model, monkeypatch, me
     assert contents(tmp_path) == before
 
 
+@pytest.fixture(scope="module")
+def saved(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "model.json"
+    model.save(path)
+    return path
+
+
 def places(value, path=()):
     yield path
     for key in value if isinstance(value, dict) else range(min(2, len(value))) if isinstance(value, list) else ():
@@ -144,8 +153,8 @@ def places(value, path=()):
 
 @settings(max_examples=150)
 @given(st.data(), st.sampled_from([None, 0, -1, 1e308, -1e308, 5e-324, 10**400, "<x>", [], {}]))
-def test_an_edited_study_is_refused_or_reported(model, data, value):
-    document = json.loads(to_json(model.forest))
+def test_an_edited_study_is_refused_or_reported(saved, data, value):
+    document = json.loads(saved.read_bytes())
     *way, last = data.draw(
         st.sampled_from([path for path in places(document) if path[:1] in (("study",), ("cleaning",))])
     )
