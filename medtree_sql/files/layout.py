@@ -82,7 +82,7 @@ def _blank(indexes: Sequence[int]) -> str:
     first, together = f"c{indexes[0]}", f"concat({', '.join(f'c{index}' for index in indexes)})"
     ascii_or_chinese = f"{first} BETWEEN '!' AND '~' OR {first} BETWEEN '一' AND '龥'"
     padding = "[" + "".join(f"\\x{{{ord(character):x}}}" for character in PADDING) + "]*"
-    return f"NOT coalesce({ascii_or_chinese}, false) AND {fits(together, padding)}"
+    return f"(NOT coalesce({ascii_or_chinese}, false) AND {fits(together, padding)})"
 
 
 def _find_header(top: list[Row], wanted: set[str]) -> Row:
