@@ -14,7 +14,7 @@ Task = Literal["regression", "classification"]
 Language = Literal["en", "zh"]
 
 
-def _names(value: Any) -> Any:
+def comma_list(value: Any) -> Any:
     if isinstance(value, str):
         return tuple(name.strip() for name in value.replace("，", ",").split(",") if name.strip())
     return value
@@ -32,7 +32,7 @@ def _by_label(value: Any) -> Any:
     return {label(key): _by_label(item) for key, item in value.items()} if isinstance(value, Mapping) else value
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+Names = Annotated[tuple[str, ...], BeforeValidator(comma_list)]
 NonNegative = Annotated[float, Field(ge=0)]
 
 
@@ -61,6 +61,12 @@ class Options(BaseModel):
         field = cls.model_fields.get(name)
         return f"Bad value for {name!r}: {message}. {field.description or ''}".strip() if field else f"{message}."
 
+    @classmethod
+    def take(cls, values: dict[str, Any]) -> Self:
+        """Remove these options from a call's keywords, and build them."""
+        names = [field.alias or name for name, field in cls.model_fields.items()]
+        return cls.build({name: values.pop(name) for name in names if name in values})
+
     def given(self) -> dict[str, Any]:
         """The options that the user set, without the defaults."""
         return self.model_dump(exclude_unset=True)
@@ -85,20 +91,23 @@ class SourceOptions(Options):
     scratch_dir: Path | None = Field(None, description="Where the embedded DuckDB spills and copies are kept.")
     log_sql: Path | None = Field(None, description="Record every statement in this file.")
 
-    @classmethod
-    def take(cls, values: dict[str, Any]) -> Self:
-        """Remove the source options from a call's keywords, and build them."""
-        names = [field.alias or name for name, field in cls.model_fields.items()]
-        return cls.build({name: values.pop(name) for name in names if name in values})
-
 
 # max_depth, min_samples_split, min_samples_leaf
 _GROWTH_DEFAULTS = {"cart": (7, 20, 7), "chaid": (3, 100, 50), "id3": (limits.MAX_DEPTH, 2, 1)}
 _USED_ONLY_BY = {
-    "cart": ("criterion", "priors", "costs", "max_surrogates"),
+    "cart": ("criterion", "priors", "costs", "max_surrogates", "prune"),
     "chaid": ("alpha_merge", "alpha_split"),
     "id3": ("min_gain",),
 }
+
+
+def _family(algorithm: str) -> str:
+    return algorithm.removesuffix("-improved").removeprefix("exhaustive-")
+
+
+def unused_by(algorithm: str) -> list[str]:
+    """The options that mean nothing to an algorithm."""
+    return [name for family, names in _USED_ONLY_BY.items() if family != _family(algorithm) for name in names]
 
 
 class GrowthOptions(Options):
@@ -122,7 +131,7 @@ class GrowthOptions(Options):
     )
     max_leaves: int | None = Field(None, ge=1, description="Cap on the leaves of each tree.")
     first_split: str | None = Field(None, description="The predictor on which every root must split, if it can.")
-    cuts: dict[str, Annotated[tuple[float | str, ...], BeforeValidator(_names)]] = Field(
+    cuts: dict[str, Annotated[tuple[float | str, ...], BeforeValidator(comma_list)]] = Field(
         {}, description="The only cut points allowed for a predictor, such as age=60,70; 60 starts the upper band."
     )
     alpha_merge: float = Field(0.05, gt=0, le=1, description="CHAID: merge two groups if their p is above this.")
@@ -130,7 +139,7 @@ class GrowthOptions(Options):
 
     @property
     def family(self) -> str:
-        return self.algorithm.removesuffix("-improved").removeprefix("exhaustive-")
+        return _family(self.algorithm)
 
     @property
     def depth(self) -> int:
@@ -146,20 +155,16 @@ class GrowthOptions(Options):
     def leaf_rows(self) -> int:
         return self.min_samples_leaf or _GROWTH_DEFAULTS[self.family][2]
 
-    def unused_options(self) -> list[str]:
-        """The options that were given but mean nothing to this algorithm."""
-        foreign = [name for family, names in _USED_ONLY_BY.items() if family != self.family for name in names]
-        if self.family != "cart" and self.prune != "none":
-            foreign.append("prune")
-        return [name for name in foreign if name in self.model_fields_set and getattr(self, name) is not None]
-
     @model_validator(mode="after")
     def _check_growth(self) -> Self:
         if self.cv == 1:
             raise ValueError("cv=1 leaves no rows to train on. Use 2 or more folds, or 0 to skip cross-validation")
         if self.cv == 0 and self.prune in ("1se", "min"):
             raise ValueError(f"prune={self.prune!r} needs cross-validation. Set cv to 2 or more, or use prune='none'")
-        if unused := self.unused_options():
+        given = {
+            name for name, value in self.given().items() if value is not None and (name, value) != ("prune", "none")
+        }
+        if unused := [name for name in unused_by(self.algorithm) if name in given]:
             raise ValueError(f"The algorithm {self.algorithm} does not use the option {unused[0]!r}. Leave it out")
         return self
 

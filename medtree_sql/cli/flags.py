@@ -46,8 +46,10 @@ def _flag(name: str, field: FieldInfo) -> Callable[[Command], Command]:
     text = field.description or ""
     if not field.is_required() and field.default and field.default is not True:
         default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+        default = f"{default:.3g}" if isinstance(default, float) else default
         text += f" Default: {default}."
     settings: dict[str, Any] = {"help": text, "required": field.is_required()}
+    kinds = kinds[:1] if get_origin(field.annotation) is tuple else kinds
     choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
     if bool in kinds:
         flag += f"/--no-{flag[2:]}" if field.default is not False else ""

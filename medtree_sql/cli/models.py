@@ -11,6 +11,8 @@ from medtree_sql.errors import MedtreeError, suggest
 from medtree_sql.output import refuse_overwriting, write_text
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from medtree_sql.api.model import Model
 
 
@@ -66,11 +68,21 @@ def show(model: str, db: str | None, part: str | None, group: str | None, format
         say({"tree": text.describe, "rules": text.if_then_rules}[part](forest, lang))
     else:
         say(f"{text.describe(forest, lang)}\n\nRules\n{text.if_then_rules(forest, lang)}\n")
-        shown = {"Pruning": frames["pruning"](), "Importance": frames["importance"]()}
+        shown = {
+            "Pruning (all rows: --part pruning)": _near_chosen(frames["pruning"]()),
+            "Importance": frames["importance"](),
+        }
         if forest.fit_options.family != "cart":
             shown["Predictors at the root"] = frames["splits"]().query("node == 1")
         print_tables(shown)
         say_notes(forest.notes)
+
+
+def _near_chosen(pruning: "pd.DataFrame") -> "pd.DataFrame":
+    """Each tree's rows up to a few past the chosen one, and its largest subtree."""
+    trees = pruning.groupby("group" if "group" in pruning else lambda row: 0, sort=False)
+    past = trees["chosen"].cummax().groupby(trees.ngroup()).cumsum()
+    return pruning[(past <= 6) | (trees.cumcount(ascending=False) == 0)]
 
 
 @click.command()

@@ -10,11 +10,12 @@ from medtree_sql.training.queries import column_of
 
 # Three primes just under 2**31. Multiplying modulo one after another leaves no simple pattern between keys.
 PRIMES = 2_147_483_647, 2_147_483_629, 2_147_483_587
+HASH_RANGE = 2**31
 MULTIPLIERS = 1_583_458_089, 1_226_874_159, 1_327_217_885
 
 
 def scrambled(number: Sql) -> Sql:
-    """Of a BIGINT. The result is not negative and is below 2**31."""
+    """Of a BIGINT. The result is not negative and is below HASH_RANGE."""
     # Engines differ in the sign of a negative number's remainder; adding the prime makes that harmless.
     mixed = f"({number} % {PRIMES[0]} + {PRIMES[0]})"
     for multiplier, prime in zip(MULTIPLIERS, PRIMES, strict=True):

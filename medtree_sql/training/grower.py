@@ -51,15 +51,17 @@ class Grown:
 
 def split_rule(options: FitOptions, classes: int, trees: int) -> SplitRule:
     squared_error = SquaredError(weighted=options.weight is not None)
+    # A split with more branches than the cap on leaves could never be kept.
+    branches = max(options.max_leaves or 2**31, 2)
     if options.family == "id3":
-        return Id3(options.leaf_rows, options.algorithm == "id3-improved", options.min_gain or 0.0, trees)
+        return Id3(options.leaf_rows, branches, options.algorithm == "id3-improved", options.min_gain or 0.0, trees)
     if options.family == "chaid":
         # SciPy takes longer to import than a small fit takes.
         from medtree_sql.tree.search.chaid import Chaid
 
         criterion = Pearson() if classes else squared_error
         exhaustive = options.algorithm == "exhaustive-chaid"
-        return Chaid(criterion, options.leaf_rows, exhaustive, options.alpha_merge, options.alpha_split)
+        return Chaid(criterion, options.leaf_rows, branches, exhaustive, options.alpha_merge, options.alpha_split)
     return Cart(CLASS_CRITERIA[options.criterion or "gini"] if classes else squared_error, options.leaf_rows)
 
 

@@ -74,7 +74,7 @@ class Placed:
             )
             cells = [self._cell(pack, slots) for pack in packs]
             values = {"scanned": scanned, "cells": cells, "numbers": numbers, "sums": summed(self.terms)}
-            fetched = data.session.arrays(render("train/histograms", data.dialect, **values))
+            fetched = data.session.cell_sums(render("train/histograms", data.dialect, **values))
             data.session.drop(*filter(None, [numbers]))
             for pack, part in zip(packs, _by_pack(fetched, len(packs)), strict=True):
                 found |= self._margins(pack, part, slots)
@@ -86,8 +86,7 @@ class Placed:
         slot = dialect.bits(Sql("p"), 1, (1 << slots.bit_length()) - 1)
         cell = f"{dialect.bigint(slot) if size >= 2**30 else slot} * {1 << field.bits}"
         cell += f" + {dialect.bits(self.data.words[field.word], field.shift, field.mask)}"
-        # The remainder changes no cell. It tells the planner their range, so that it can sum them in an array.
-        return Sql(f"(({cell}) * {classes} + c) % {size}" if classes else f"({cell}) % {size}")
+        return dialect.bounded(Sql(f"(({cell}) * {classes} + c)" if classes else f"({cell})"), size)
 
     def _margins(self, pack: Pack, fetched: Arrays, slots: int) -> dict[int, Histogram]:
         data, cell = self.data, fetched["cell"].astype(np.intp)

@@ -80,6 +80,10 @@ def _respelt(options: FitOptions, source: Source) -> FitOptions:
     given |= {name: spelt(given[name]) for name in ("target", "by", "fold", "weight", "first_split") if given.get(name)}
     lists = ("features", "exclude", "categorical", "key")
     given |= {name: tuple(map(spelt, given[name])) for name in lists if given.get(name)}
+    if marked := [name for name in sorted(source.table.codes) if name not in (options.weight, *options.cuts)]:
+        stays_number = options.target if options.stated_task == "regression" else None
+        codes = (*given.get("categorical", ()), *(name for name in marked if name != stays_number))
+        given["categorical"] = tuple(dict.fromkeys(codes))
     given |= {"cuts": {spelt(name): cuts for name, cuts in options.cuts.items()}} if options.cuts else {}
     return FitOptions.build(given)
 

@@ -80,12 +80,16 @@ class Reader:
             reasons += [Reason(f"{self.keys[Sql(alias)]} IS NULL", f"{column.name} is NULL")] if column else []
         return reasons
 
-    def rows(self, centre: float, folded: bool = True) -> Rows:
-        """One for each source row."""
-        options, read, fold = self.roles.options, list(self._read), Sql("1")
+    def row_hash(self) -> Sql:
+        return row_hash(self.source, self.roles.key, self._read)
+
+    def rows(self, centre: float, folded: bool = True, extra: dict[Sql, Sql] | None = None) -> Rows:
+        """One for each source row. `extra` adds columns, as expressions over the source `t`."""
+        options, read, fold = self.roles.options, [*self._read, *(extra or {}).values()], Sql("1")
+        also = {alias: Sql(f"c{at}") for at, alias in enumerate(extra or {}, len(self._read))}
         if folded and options.cv and not self.roles.fold:
             fold = self.dialect.integer(Sql(f"c{len(read)} % {options.cv} + 1"))
-            read.append(row_hash(self.source, self.roles.key, self._read))
+            read.append(self.row_hash())
         if self.roles.test:
             fold = Sql(f"CASE WHEN c{len(read)} = 1 THEN 0 ELSE {fold} END")
             read.append(Sql(f"CASE WHEN {self.roles.test} THEN 1 ELSE 0 END"))
@@ -94,7 +98,7 @@ class Reader:
             "train/rows",
             self.dialect,
             source=source_rows(self.source, options.where, read),
-            kept=self.keys | measures,
+            kept=self.keys | measures | also,
             reasons=[Sql(reason.condition) for reason in self.reasons],
             fold=fold,
         )

@@ -117,11 +117,24 @@ class Wording:
         spell = spelt_date if self.forest.feature(condition.feature).type == "date" else label
         if math.isinf(condition.low) and math.isinf(condition.high):
             return _WORDS[self.language]["present"].format(name=name)
+        if self.forest.study and self.forest.feature(condition.feature).type == "integer":
+            return _whole_band(name, condition)
         if math.isinf(condition.low):
             return f"{name} < {spell(condition.high)}"
         if math.isinf(condition.high):
             return f"{name} >= {spell(condition.low)}"
         return f"{spell(condition.low)} <= {name} < {spell(condition.high)}"
+
+
+def _whole_band(name: str, condition: Condition) -> str:
+    """A published tariff says "at most 10 days" rather than "under 10.5", which for whole numbers is the same."""
+    if math.isinf(condition.high):
+        return f"{name} >= {math.ceil(condition.low)}"
+    last = math.ceil(condition.high) - 1
+    if math.isinf(condition.low):
+        return f"{name} <= {last}"
+    first = math.ceil(condition.low)
+    return f"{name} = {first}" if first == last else f"{first} <= {name} <= {last}"
 
 
 def spelt_date(seconds: float) -> str:

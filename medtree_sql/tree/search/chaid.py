@@ -20,6 +20,7 @@ _BLOCK = 1 << 21
 class Chaid(SplitRule):
     criterion: Criterion
     leaf_rows: int
+    most_branches: int
     exhaustive: bool
     alpha_merge: float
     alpha_split: float
@@ -78,4 +79,5 @@ class Chaid(SplitRule):
             merging.merge_alike(math.log(self.alpha_merge))
         merging.place_nulls()
         merging.absorb_small(self.leaf_rows)
+        merging.reduce_to(self.most_branches)
         return merging

@@ -21,6 +21,7 @@ def improved_gain(information: np.ndarray, entropy: np.ndarray, values: np.ndarr
 @dataclass
 class Id3(SplitRule):
     leaf_rows: int
+    most_branches: int
     improved: bool
     min_gain: float
     trees: int
@@ -75,4 +76,5 @@ class Id3(SplitRule):
             return score((cuts + histogram.each(null_gain)) / histogram.each(per_bit), histogram.node)
 
         acceptable = (gain >= LEAST_GAIN) & (self._root_gain[feature][frontier.tree] >= self.min_gain)
+        acceptable &= values <= self.most_branches
         return Found(score(gain, np.arange(len(frontier))), gain, spread, acceptable, branches, ceiling)

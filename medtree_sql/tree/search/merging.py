@@ -80,6 +80,11 @@ class Merging:
             partner = self._partner(nodes, small)
             self._merge(nodes, np.minimum(small, partner), np.maximum(small, partner))
 
+    def reduce_to(self, most: int) -> None:
+        """Merge the most alike groups until at most so many remain."""
+        while len(nodes := np.flatnonzero((self.occupied.sum(axis=0) > most) & (self._chained.sum(axis=0) > 1))):
+            self._merge(nodes, *self._most_alike(nodes)[1:])
+
     def _pair_test(self, nodes: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         pairs = np.stack([self.stats[:, first, nodes], self.stats[:, second, nodes]], axis=1)
         return group_test(self.criterion, pairs)[1]

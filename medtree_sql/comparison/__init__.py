@@ -1,0 +1,1 @@
+"""Comparing algorithms over sample sizes and repeated train/test splits."""

@@ -1,0 +1,15 @@
+import pytest
+
+from medtree_sql.training import fit, profile, rows
+
+
+@pytest.fixture(params=["summed", "binned", "binned in lanes"])
+def plan(request, monkeypatch):
+    """Makes a small table take each of the paths that large ones take."""
+    if request.param != "summed":
+        monkeypatch.setattr(profile, "MOST_VALUES", 6)
+        monkeypatch.setattr(profile, "GRID_BINS", 5)
+        monkeypatch.setattr(fit, "_BATCH_NUMBERS", 8_000)
+    if request.param == "binned in lanes":
+        monkeypatch.setattr(rows, "_SAMPLE", 30)
+        monkeypatch.setattr(rows, "_REPEATS_WORTH_COMPRESSING", 1.0)
