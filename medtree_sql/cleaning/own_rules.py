@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 import sqlglot
 from sqlglot import exp
@@ -15,6 +16,7 @@ from medtree_sql.errors import UsageError
 from medtree_sql.sql.dialect import EPOCH
 from medtree_sql.tree.cleaning_rules import Term
 
+Parsed = Any  # a node of sqlglot, whose base class differs by release
 _COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
 _HELP = (
@@ -44,7 +46,7 @@ def parse_rule(condition: str, table: Table) -> Term:
 class _Reader:
     table: Table
 
-    def test(self, node: exp.Expression) -> Term:
+    def test(self, node: Parsed) -> Term:
         node = node.unnest()
         if isinstance(node, exp.And | exp.Or):
             return Term(node.key.upper(), tuple(map(self.test, node.flatten())))
@@ -53,7 +55,7 @@ class _Reader:
         term = self._positive_test(node)
         return Term("NOT", (term,)) if node.args.get("negate") else term
 
-    def _positive_test(self, node: exp.Expression) -> Term:
+    def _positive_test(self, node: Parsed) -> Term:
         if isinstance(node, exp.Column) and self._column(node).type == "boolean":
             return Term("in", column=self._column(node), levels=("true",))
         if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
@@ -76,11 +78,11 @@ class _Reader:
             return Term(op, (self._value(node.this), self._value(node.expression)))
         raise ValueError(f"{node.sql()[:80]} is not a test that a model can store")
 
-    def _among(self, subject: exp.Expression, items: list[exp.Expression]) -> Term:
+    def _among(self, subject: Parsed, items: list[Parsed]) -> Term:
         column = self._column(subject)
         return Term("in", column=column, levels=tuple(self._level(item, column) for item in items))
 
-    def _level(self, node: exp.Expression, column: Column) -> str:
+    def _level(self, node: Parsed, column: Column) -> str:
         if isinstance(node, exp.Boolean) and column.type == "boolean":
             return level_of(node.this, "boolean")
         if not (node.is_string or node.is_number):
@@ -90,7 +92,7 @@ class _Reader:
             _finite(spelt)
         return level_of(spelt, column.type)
 
-    def _value(self, node: exp.Expression) -> Term:
+    def _value(self, node: Parsed) -> Term:
         node = node.unnest()
         if isinstance(node, exp.Cast) and node.this.is_string and node.is_type("date", "timestamp"):
             node = node.this
@@ -103,7 +105,7 @@ class _Reader:
             return Term(op, (self._value(node.this), self._value(node.expression)))
         return Term("value", column=self._column(node))
 
-    def _column(self, node: exp.Expression) -> Column:
+    def _column(self, node: Parsed) -> Column:
         if not isinstance(node, exp.Column):
             raise ValueError(f"{node.sql()[:80]} is not a column")
         return self.table.column(node.name)

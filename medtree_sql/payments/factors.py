@@ -39,7 +39,8 @@ def plan_factors(kept: Source, features: Sequence[Feature], own_cuts: dict[str, 
         if not feature.categorical:
             raw = Sql(f"t.{dialect.ident(feature.name)}")
             values[feature] = dialect.seconds(raw) if feature.type == "date" else dialect.number(raw)
-    measured, ranges = list(values), {}
+    measured = list(values)
+    ranges: dict[Feature, Sequence[Any]] = {}
     for start in range(0, len(measured), _FACTORS_PER_SCAN):
         batch = measured[start : start + _FACTORS_PER_SCAN]
         query = render("payments/ranges", dialect, relation=kept.table.sql, values=[values[item] for item in batch])

@@ -73,7 +73,7 @@ def measure(
             totals(member, (rows[g].excess for g in member), sum(over[g][0] for g in member if not rows[g].excess)),
             tuple(rows[g] for g in member),
             breakdowns[index],
-            *figures.kruskal_wallis([(samples[g].money.n, *ranks[g]) for g in member]),
+            *figures.kruskal_wallis([(samples[g].money.n, ranks[g][0], ranks[g][1]) for g in member]),
             quantiles=tuple(quantiles[index]),
         )
         for index, (tree, member) in enumerate(zip(forest.trees, members, strict=True))

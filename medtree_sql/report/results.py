@@ -13,7 +13,7 @@ from medtree_sql.payments.tables import exclusions_table, standards_table, study
 from medtree_sql.report.page import report_page
 from medtree_sql.report.workbook import workbook
 from medtree_sql.scoring.view import scoring_select
-from medtree_sql.sql.dialects import dialect_named
+from medtree_sql.sql.dialects import DIALECTS, dialect_named
 from medtree_sql.sql.names import split_table_name
 from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.model_file import to_json
@@ -64,7 +64,10 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
 
 
 def _view(forest: Forest) -> str:
-    origin, dialect = forest.origin, dialect_named(forest.origin.engine)
+    origin = forest.origin
+    # Rows copied from a server were fitted in DuckDB, but the view belongs on the server.
+    server = origin.source.partition("://")[0].partition("+")[0] if origin.engine == "duckdb" else origin.engine
+    dialect = dialect_named(server if server in DIALECTS else origin.engine)
     # A file or a DataFrame has no table name of its own.
     is_file = origin.table == origin.source or origin.source == "DataFrame"
     *schema, table = split_table_name("claims" if is_file else origin.table)

@@ -72,7 +72,8 @@ def evaluate_amounts(forest: Forest, source: Source) -> Evaluation:
     if not by_leaf:
         raise nothing_to_evaluate(source.table.name, left_out)
 
-    by_tree, points = defaultdict(list), []
+    by_tree: dict[str | None, list[_Errors]] = defaultdict(list)
+    points = []
     for g, parts in sorted(by_leaf.items()):
         (tree, node), actual = leaves[g], pooled(part.actual for part in parts)
         by_tree[tree.group] += parts

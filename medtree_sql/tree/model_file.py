@@ -36,7 +36,7 @@ def from_json(text: bytes | str, name: str) -> Forest:
         document = json.loads(text)
         if not isinstance(document, dict) or document.get("format") != Forest.format:
             raise MedtreeError(f"{name} is not a medtree model. Give a file written by `medtree fit` or `standards`.")
-        version = document.get("format_version")
+        version = document.get("format_version", 0)
         _require(type(version) is int and version >= 1, "its format version is missing")
         if version > FORMAT_VERSION:
             raise MedtreeError(

@@ -17,21 +17,23 @@ REAL = {
 }
 
 
-def kept_by_the_view(database, model, key):
-    database.run(model.to_sql(database.engine, "claims", view="scored"))
-    scored = database.query("SELECT * FROM scored").sort_values(key, ignore_index=True)
+def kept_by_the_view(database, folder, key):
+    database.run((folder / "view.sql").read_text(encoding="utf-8"))
+    scored = database.query("SELECT * FROM claims_scored").sort_values(key, ignore_index=True)
     return scored, scored["medtree_status"] != "excluded"
 
 
 @on("duckdb", "postgresql")
 @pytest.mark.parametrize("name", REAL)
-def test_real_tables(database, reference, name):
+def test_real_tables(database, reference, name, tmp_path):
     payment, by, stay, features = REAL[name]
     frame = pd.read_csv(reference / "data" / f"{name}.csv")[["row_id", payment, by, *features]]
     source = database.put(frame, "claims")
-    model = medtree_sql.standards(source, "claims", payment=payment, by=by, stay=stay, features=features, key="row_id")
+    model = medtree_sql.standards(
+        source, "claims", payment=payment, by=by, stay=stay, features=features, key="row_id", output=tmp_path
+    )
 
-    scored, is_kept = kept_by_the_view(database, model, "row_id")
+    scored, is_kept = kept_by_the_view(database, tmp_path, "row_id")
     assert is_kept.equals((frame[stay] >= 1) & (frame[payment] >= 100) & frame[by].notna())
     study = model.forest.study
     check_study(study, frame.assign(medtree_leaf=scored["medtree_leaf"])[is_kept], payment, by)
@@ -43,15 +45,15 @@ def test_real_tables(database, reference, name):
         np.testing.assert_allclose(priced[f"medtree_{output}"].astype(float), priced[column], rtol=1e-14)
 
 
-def test_every_engine_gives_the_same_figures(database):
+def test_every_engine_gives_the_same_figures(database, tmp_path):
     frame = claims()
     frame["paid"] = frame["paid"].round(-1)  # ties, for the ranks
     frame.loc[::17, "ward"] = None
     frame.loc[:5, "days"] = 0
     drop = "dear: paid / days > 4000 AND ward LIKE 'w%'"
     source = database.put(frame, "claims")
-    model = medtree_sql.standards(source, "claims", drop=drop, **STUDY)
-    scored, is_kept = kept_by_the_view(database, model, "id")
+    model = medtree_sql.standards(source, "claims", drop=drop, output=tmp_path, **STUDY)
+    scored, is_kept = kept_by_the_view(database, tmp_path, "id")
     assert is_kept.equals((frame["days"] >= 1) & ~((frame["paid"] / frame["days"] > 4000) & (frame["ward"] == "west")))
     check_study(model.forest.study, frame.assign(medtree_leaf=scored["medtree_leaf"])[is_kept], "paid", "disease")
     local = medtree_sql.standards(frame, drop=drop, **STUDY)
@@ -59,6 +61,8 @@ def test_every_engine_gives_the_same_figures(database):
     for function, part in ((medtree_sql.audit, "total"), (medtree_sql.evaluate, "metrics")):
         expected = getattr(function(model, frame), part)
         assert getattr(function(model, source, "claims"), part) == pytest.approx(expected, abs=1e-6)
+    medtree_sql.audit(model, source, "claims", flagged=tmp_path / "flagged.csv")
+    assert len(pd.read_csv(tmp_path / "flagged.csv")) == model.forest.study.totals.n_over
     by_ward = medtree_sql.audit(model, source, "claims", group_by="ward,hospital", where="days < 9").table
     pd.testing.assert_frame_equal(
         by_ward, medtree_sql.audit(model, frame.query("days < 9"), group_by="ward,hospital").table

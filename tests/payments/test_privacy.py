@@ -3,6 +3,7 @@ import re
 import numpy as np
 import openpyxl
 import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,6 +14,9 @@ from medtree_sql.tree.study import Cell
 from tests.payments.tables import STUDY, claims
 
 SIZES = (("A", 500), ("B", 300), ("C", 25), ("one", 1), ("two", 2), ("three", 3))
+
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
 
 
 def numbers_in(folder):

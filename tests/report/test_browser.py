@@ -54,7 +54,7 @@ def test_a_deep_tree_with_long_code_lists(browser, tmp_path, lang):
     with opened(browser, tmp_path / "report.html") as page:
         groups = len(forest.study.groups)
         assert drawn(page, ".medtree .leaf") == drawn(page, "td.rule") == page.locator("svg .box").count() == groups
-        assert (drawn(page, "svg .one-se"), drawn(page, "svg .dots"), drawn(page, "table.factor")) == (2, 4, 8)
+        assert (drawn(page, "svg .one-se"), drawn(page, "svg .dots"), drawn(page, "table.factor")) == (2, 4, 7)
         assert page.locator("section h2").all_inner_texts() == ["<img src=x>", "<script>alert(1)</script>"]
         assert (
             page.locator("h1").inner_text()

@@ -76,6 +76,7 @@ def test_chinese_with_display_names_from_a_file(tmp_path):
     assert "冠心病 (A)" in (out / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.filterwarnings("ignore:.*extension is not supported")
 def test_levels_stay_text(tmp_path):
     awkward = [
         "=1+1",
