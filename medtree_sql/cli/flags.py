@@ -38,7 +38,7 @@ def flags_of(schema: type[Options], skip: Collection[str] = ()) -> Callable[[Com
 def given(values: dict[str, Any]) -> dict[str, Any]:
     """The flags that were typed."""
     typed = {name: value for name, value in values.items() if value is not None}
-    return typed | ({"max_depth": None} if str(typed.get("max_depth")).lower() == "none" else {})
+    return typed | ({"max_depth": None} if str(typed.get("max_depth", "")).lower() == "none" else {})
 
 
 def _flag(name: str, field: FieldInfo) -> Callable[[Command], Command]:
