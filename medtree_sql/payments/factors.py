@@ -29,6 +29,7 @@ class Factor:
     feature: Feature
     cell: Sql  # over the relation `t`: a level, or the index of a band
     cuts: tuple[float, ...] | None = None  # None: each value is a level
+    zero_or_one: bool = False
 
 
 def plan_factors(kept: Source, features: Sequence[Feature], own_cuts: dict[str, Sequence[Any]]) -> list[Factor]:
@@ -53,7 +54,12 @@ def plan_factors(kept: Source, features: Sequence[Feature], own_cuts: dict[str, 
             given = own_cuts.get(feature.name)
             cuts = _given_cuts(feature, given) if given else _round_cuts(feature, *ranges[feature])
         if cuts is None:
-            return Factor(feature, read_column(kept, feature.name, as_code=True))
+            return Factor(
+                feature,
+                read_column(kept, feature.name, as_code=True),
+                None,
+                tuple(ranges.get(feature, ())[:2]) == (0, 1),
+            )
         value = values[feature]
         below = [f"WHEN {value} < {dialect.double_literal(cut)} THEN {band}" for band, cut in enumerate(cuts)]
         return Factor(feature, Sql(f"CASE {' '.join(below)} WHEN {value} IS NOT NULL THEN {len(cuts)} END"), cuts)

@@ -18,6 +18,7 @@ from medtree_sql.scoring.moments import Moments, pooled
 from medtree_sql.scoring.numbering import GROUP, ends, numbered, read_column
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.progress import Progress
+from medtree_sql.tree.bulk import collector_paused
 from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.study import Disease, Totals
 
@@ -34,6 +35,7 @@ class Measured:
     amount: float
 
 
+@collector_paused()
 def measure(
     forest: Forest, kept: Source, factors: Sequence[Factor], options: StandardsOptions, progress: Progress
 ) -> Measured:

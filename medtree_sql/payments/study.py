@@ -74,6 +74,7 @@ def run_study(source: Source, options: StandardsOptions, progress: Progress = un
         options.lang,
         stay=table.column(options.stay).name if options.stay else None,
         date_factors=tuple(feature.name for feature in features if feature.type == "date"),
+        zero_or_one=tuple(factor.feature.name for factor in factors if factor.zero_or_one),
         repeated_keys=repeats[0],
         repeated_rows=repeats[1],
         candidates=candidates,

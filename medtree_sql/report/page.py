@@ -22,6 +22,7 @@ from medtree_sql.report.summary import headline_figures, ledger_rows, screening_
 from medtree_sql.report.words import definitions, origin_line, say
 from medtree_sql.scoring.evaluation import Evaluation
 from medtree_sql.tree import tables
+from medtree_sql.tree.bulk import collector_paused
 from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.nodes import Tree
 from medtree_sql.tree.rules import Wording, merged_conditions
@@ -53,6 +54,7 @@ class Section:
     factors: list[Markup] = field(default_factory=list)
 
 
+@collector_paused()
 def report_page(
     forest: Forest,
     lang: Language | None = None,

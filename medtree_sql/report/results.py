@@ -15,6 +15,7 @@ from medtree_sql.report.workbook import workbook
 from medtree_sql.scoring.view import scoring_select
 from medtree_sql.sql.dialects import DIALECTS, dialect_named
 from medtree_sql.sql.names import split_table_name
+from medtree_sql.tree.bulk import collector_paused
 from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.model_file import to_json
 
@@ -33,6 +34,7 @@ def refuse_replacing(paths: Iterable[str | os.PathLike[str]], overwrite: bool) -
         raise MedtreeError(f"Already there: {listed(existing, 3)}. Choose another name, or give --overwrite.")
 
 
+@collector_paused()
 def write_results(forest: Forest, folder: str | os.PathLike[str], overwrite: bool = False) -> list[Path]:
     language, paths = study_of(forest).language, [Path(folder, name) for name in RESULT_FILES]
     standards = standards_table(forest, language)

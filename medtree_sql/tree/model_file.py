@@ -12,6 +12,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from medtree_sql import limits
 from medtree_sql.columns import ColumnType
 from medtree_sql.errors import MedtreeError
+from medtree_sql.tree.bulk import collector_paused
 from medtree_sql.tree.forest import FORMAT_VERSION, Feature, Forest
 from medtree_sql.tree.nodes import Node, Split, Tree
 from medtree_sql.tree.study import Study
@@ -30,6 +31,7 @@ def to_json(forest: Forest) -> str:
     return f'{{"format":"{forest.format}","format_version":{forest.format_version},{body[2:-1]}\n'
 
 
+@collector_paused()
 def from_json(text: bytes | str, name: str) -> Forest:
     """Read a model; `name` says where it came from, for errors."""
     try:

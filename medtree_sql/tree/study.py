@@ -124,6 +124,7 @@ class Study:
     language: Language = "en"
     stay: str | None = None
     date_factors: tuple[str, ...] = ()  # their bands are in seconds since 1970
+    zero_or_one: tuple[str, ...] = ()  # numeric predictors that held no other value
     repeated_keys: Count = 0
     repeated_rows: Count = 0
     candidates: tuple[Candidate, ...] = ()
