@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, TextIO
 
+import numpy as np
 from sqlalchemy import Connection
 
 from medtree_sql.columns import Column, ColumnHints, ColumnType
@@ -28,6 +29,9 @@ _TYPES: dict[ColumnType, set[str]] = {
 _UPLOAD_TYPES = {"int32": "INT", "int64": "BIGINT", "float64": "DOUBLE"}
 # Modes that change how a caller's `where` is read are kept. The rest would turn warnings into errors.
 _KEPT_MODES = {"ANSI_QUOTES", "PIPES_AS_CONCAT", "NO_BACKSLASH_ESCAPES"}
+# For stored rows and for small uploads. The first pair is several times faster, but a hosted server may forbid it.
+_ENGINES = (("MyISAM", "MEMORY"), ("InnoDB", "InnoDB"))
+_SMALL_BYTES = 64 << 20
 _STATEMENT_CHARACTERS = 1_000_000
 _KEY_CHARACTERS = 240
 
@@ -73,15 +77,17 @@ class MySQLSession(SQLAlchemySession):
 
     def _may_store(self, table: Table) -> bool:
         self.execute(Sql("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"))
-        try:
-            self.execute(Sql(f"USE {self.dialect.ident(table.path[0])}"))
-            # This also fails where the binary log records statements, which READ COMMITTED cannot serve.
-            self.drop(self.store(Sql(f"SELECT 1 AS one FROM {table.sql} LIMIT 1")))
-        except DatabaseError:
-            if self.connection.invalidated or self._stopped:
-                raise
-            return False
-        return True
+        for engines in _ENGINES:
+            self._engine, self._small_engine = engines
+            try:
+                self.execute(Sql(f"USE {self.dialect.ident(table.path[0])}"))
+                # This also fails where the binary log records statements, which READ COMMITTED cannot serve.
+                self.drop(self.store(Sql(f"SELECT 1 AS one FROM {table.sql} LIMIT 1")), self.upload({"one": ["1"]}))
+                return True
+            except DatabaseError:
+                if self.connection.invalidated or self._stopped:
+                    raise
+        return False
 
     def _with_flags(self, table: Table, hints: ColumnHints) -> Table:
         """BOOLEAN is only another name for TINYINT(1), which may hold any small number."""
@@ -100,13 +106,17 @@ class MySQLSession(SQLAlchemySession):
             other.exec_driver_sql(f"KILL QUERY {self._id}")
 
     def _store(self, name: Sql, query: Sql) -> None:
-        self._create(name, f"AS\n{query}")
+        self._create(name, f"ENGINE = {self._engine} AS\n{query}")
 
     def _upload(self, name: Sql, columns: Upload) -> None:
-        first, values = next(iter(columns.items()))
-        key = f"{first}({_KEY_CHARACTERS})" if self._upload_type(values).startswith("MEDIUMTEXT") else first
-        listed = ", ".join(f"{column} {self._upload_type(values)}" for column, values in columns.items())
-        self._create(name, f"({listed}, KEY ({key}))")
+        types = {column: self._upload_type(values) for column, values in columns.items()}
+        first = next(iter(columns))
+        key = f"{first}({_KEY_CHARACTERS})" if types[first].startswith("MEDIUM") else first
+        # A row in memory is as wide as its widest values, and cannot hold a blob.
+        width = sum(8 if isinstance(values, np.ndarray) else 4 * _longest(values) for values in columns.values())
+        is_small = width * len(columns[first]) < _SMALL_BYTES and not any("MEDIUM" in type for type in types.values())
+        listed = ", ".join(f"{column} {type}" for column, type in types.items())
+        self._create(name, f"({listed}, KEY ({key})) ENGINE = {self._small_engine if is_small else self._engine}")
         waiting: list[str] = []
         size = 0
         for row in self._spelt_rows(columns):
@@ -128,7 +138,7 @@ class MySQLSession(SQLAlchemySession):
         kind = upload_kind(values)
         if kind in _UPLOAD_TYPES:
             return _UPLOAD_TYPES[kind]
-        longest = max(map(len, values), default=1)
+        longest = _longest(values)
         short = longest <= _KEY_CHARACTERS
         if kind == "bytes":
             return f"VARBINARY({longest})" if short else "MEDIUMBLOB"
@@ -154,6 +164,10 @@ class MySQLSession(SQLAlchemySession):
             # The servers have no infinity, and no column can hold more than this.
             return self.dialect.double_literal(max(-1.7976931348623157e308, min(value, 1.7976931348623157e308)))
         return "NULL" if value is None else str(value)
+
+
+def _longest(values: Any) -> int:
+    return max(map(len, values), default=1)
 
 
 def _column_type(declared: str) -> ColumnType:

@@ -22,6 +22,7 @@ _SETTINGS = {
     "enable_sort": "off",
     "enable_mergejoin": "off",
     "enable_nestloop": "off",
+    "parallel_tuple_cost": "0.005",
     "default_statistics_target": "10",
     "synchronize_seqscans": "off",
     "cursor_tuple_fraction": "1",

@@ -37,7 +37,7 @@ _UPLOAD_TYPES = {"int32": "INTEGER", "int64": "INTEGER", "float64": "REAL", "byt
 _SETTINGS = {
     "query_only": 0,
     "threads": min(os.cpu_count() or 1, 8),
-    "cache_size": -200_000,
+    "cache_size": -8_000,
     "temp.cache_size": -200_000,
 }
 

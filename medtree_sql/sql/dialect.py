@@ -26,6 +26,8 @@ class Dialect:
     # A WITH query named several times is computed once.
     shares_ctes = True
     materialized = Sql("MATERIALIZED")
+    # Ends a subquery whose columns are to be worked out once for a row, however often its reader names them.
+    computed_once = Sql()
     has_nan = False
     max_case_nesting = 100
     max_in_list = 10_000

@@ -7,6 +7,7 @@ class PostgreSQL(Dialect):
     name = "postgresql"
     double_type = Sql("DOUBLE PRECISION")
     version = "current_setting('server_version')"
+    computed_once = Sql("OFFSET 0")
     has_nan = True
     scores_laterally = True
 

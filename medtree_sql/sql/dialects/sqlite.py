@@ -13,7 +13,7 @@ class SQLite(Dialect):
     # The parser's stack also holds whatever query the scoring SELECT is put in.
     max_case_nesting = 10
     most_leaf_reads = 4
-    fence = Sql("LIMIT -1 OFFSET 0")
+    fence = computed_once = Sql("LIMIT -1 OFFSET 0")
     # Of two columns with one name SQLite would silently read the first; this makes the name ambiguous instead.
     clash_guard = Sql("JOIN (SELECT 1 AS medtree_leaf) ON medtree_leaf = 1 -- fails on a table that is scored already")
 

@@ -1,0 +1,113 @@
+"""Faults that users have met in other tools' exports. Each model is fitted on the engine and scored by its view."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import medtree_sql
+from tests.contract.tables import LEVELS
+from tests.servers import on
+
+EXACT = {"target": "y", "features": ["x"], "min_samples_leaf": 1, "min_samples_split": 2, "cv": 0, "max_depth": None}
+
+
+def fitted(database, x, y, types=None, **options):
+    database.put(pd.DataFrame({"id": range(len(x)), "x": x, "y": y}), types=types)
+    return medtree_sql.fit(database.source, "claims", **EXACT | options)
+
+
+def through_view(database, model, table="claims"):
+    database.run(model.to_sql(database.engine, table, view=f"{table}_scored"))
+    return database.query(f"SELECT * FROM {table}_scored ORDER BY id")
+
+
+def scored(database, model, x, table="new", types=None):
+    """The view's result for new values, once Python is seen to agree."""
+    frame = pd.DataFrame({"id": range(len(x)), "x": x})
+    database.put(frame, table, types)
+    result, in_python = through_view(database, model, table), model.score(frame)
+    pd.testing.assert_frame_equal(result[in_python.columns], in_python, check_dtype=False)
+    return result
+
+
+def test_a_cut_holds_in_every_numeric_type(database):
+    x, y = [6.1, 6.3, 6.4, 6.8], ["no", "no", "yes", "yes"]
+    model = fitted(database, x, y, {"x": "FLOAT"})
+    for at, type in enumerate(["FLOAT", "DOUBLE", "DECIMAL(3,1)"]):
+        assert scored(database, model, x, f"new{at}", {"x": type}).medtree_prediction.tolist() == y
+
+
+def test_a_value_on_the_cut_follows_the_printed_rule(database):
+    model = fitted(database, [60, 64, 66, 70], ["low", "low", "high", "high"])
+    (leaf,) = scored(database, model, [65]).medtree_leaf
+    assert model.leaves.set_index("leaf").loc[leaf, ["rule", "prediction"]].tolist() == ["x >= 65", "high"]
+
+
+def test_nulls_and_unseen_codes_take_the_majority_side(database):
+    model = fitted(database, ["basic", "basic", "basic", "gold", "silver"], [1.0, 1.0, 1.0, 9.0, 9.0])
+    result = scored(database, model, ["silver", None, "bronze"])
+    assert result.medtree_prediction.tolist() == [9, 1, 1]
+    assert result.medtree_status.tolist() == ["ok", "fallback", "fallback"]
+    assert scored(database, model, ["silver"], "one").medtree_prediction.tolist() == [9]
+
+
+def test_awkward_levels_stay_distinct_as_codes_and_as_classes(database):
+    model = fitted(database, LEVELS, LEVELS[::-1], algorithm="id3")
+    assert through_view(database, model).medtree_prediction.tolist() == LEVELS[::-1]
+    assert "20%'" in model.to_sql(database.engine, "claims")
+
+
+def test_forty_alternating_classes(database):
+    y = ["odd", "even"] * 20
+    assert through_view(database, fitted(database, range(1, 41), y)).medtree_prediction.tolist() == y
+
+
+def test_a_branch_of_1200_codes(database):
+    y = ["a"] * 1200 + ["b"] * 1201
+    model = fitted(database, [f"C{at}" for at in range(len(y))], y)
+    assert through_view(database, model).medtree_prediction.tolist() == y
+    lists = [part.split(")")[0] for part in model.to_sql("oracle", "claims").split(" IN (")[1:]]
+    assert max(part.count(",") + 1 for part in lists) == 1000
+
+
+def test_one_leaf_gives_doubles(database):
+    model = fitted(database, [1, 1, 1], ["yes", "no", "no"])
+    assert through_view(database, model).medtree_leaf.tolist() == [1, 1, 1]
+    amount = database.query("SELECT medtree_p_yes * 12500 AS amount FROM claims_scored").amount[0]
+    assert isinstance(amount, float)
+    assert amount == pytest.approx(12500 / 3, rel=1e-12)
+
+
+@on("duckdb", "sqlite", "postgresql", "spark")
+def test_infinity_never_reaches_the_sql(database):
+    try:
+        model = fitted(database, [1, 2, np.inf], ["no", "no", "yes"])
+    except medtree_sql.MedtreeError as error:
+        assert "'x'" in str(error)
+    else:
+        assert through_view(database, model).medtree_prediction.tolist() == ["no", "no", "yes"]
+
+
+def test_large_integer_amounts_do_not_overflow(database):
+    model = fitted(database, [1, 1, 2, 2], [50000, 60000, 2_000_000_001, 2_000_000_002], {"y": "INTEGER"})
+    assert through_view(database, model).medtree_prediction.tolist() == [55000, 55000, 2000000001.5, 2000000001.5]
+
+
+def test_classes_keep_the_type_of_the_target(database):
+    model = fitted(database, [1, 2, 3, 4], [10, 10, 20, 20], task="classification")
+    assert scored(database, model, [1, 4]).medtree_prediction.tolist() == [10, 20]
+    assert model.predict(pd.DataFrame({"x": [1]})).dtype == np.int64
+
+
+def test_a_table_that_was_scored_before_is_scored_afresh_or_refused(database):
+    model = fitted(database, [1, 2], [5.0, 7.0])
+    database.put(pd.DataFrame({"id": [0, 1], "x": [2, 1], "MEDTREE_LEAF": 2, "medtree_prediction": -1.0}), "old")
+    result = medtree_sql.predict(model, database.source, "old").sort_values("id")
+    assert list(result.columns) == ["id", "x", "medtree_leaf", "medtree_prediction", "medtree_status"]
+    assert result.medtree_prediction.tolist() == [7, 5]
+    query = f"SELECT medtree_prediction FROM ({model.to_sql(database.engine, 'old')}) s ORDER BY id"
+    if database.engine == "duckdb":
+        assert database.query(query).medtree_prediction.tolist() == [7, 5]
+    else:
+        with pytest.raises(Exception, match=r"(?i)ambiguous|duplicate"):
+            database.query(query)
