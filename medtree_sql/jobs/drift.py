@@ -77,11 +77,7 @@ def _unseen(forest: Forest, source: Source) -> tuple[int, dict[str, list[str]]]:
         return Sql(f"t.{dialect.ident(source.table.column(name).name)}")
 
     def unknown(column: Column) -> Sql:
-        found = source.table.column(column.name)
-        compared = found if {found.type, column.type} == {"text", "integer"} else column
-        is_known = Conditions(dialect, {}, raw).among(
-            Column(column.name, "text") if compared.type != column.type else column, sorted(known[column])
-        )
+        is_known = Conditions(dialect, {}, raw).among(column, sorted(known[column]))
         return Sql(f"CASE WHEN {is_known} THEN NULL ELSE {dialect.text(raw(column.name))} END")
 
     query = statement(

@@ -71,11 +71,11 @@ def _document(file: Path) -> dict[str, Any]:
         raise UsageError(f"Cannot read the job in {file.parent}: {error.strerror}. Check the path.") from None
     if len(content) > limits.MAX_JOB_BYTES:
         raise UsageError(f"It is over {limits.MAX_JOB_BYTES >> 10:,} KB, too large to be a job file.")
+    # The parser's time and memory grow with the square of the parts in a dotted key.
+    if content.count(b".") > limits.MAX_JOB_DOTS:
+        raise UsageError(f"It has over {limits.MAX_JOB_DOTS:,} dots. Keep long lists of codes in a table or a view.")
     try:
         text = content.decode("utf-8-sig")
-        # The parser's time and memory grow with the square of a dotted key's length.
-        if any(line.partition("=")[0].count(".") > 200 for line in text.splitlines() if "#" not in line[:1]):
-            raise RecursionError
         document = tomllib.loads(text)
     except UnicodeDecodeError:
         raise UsageError("It is not UTF-8 text. Save it again as UTF-8.") from None
@@ -84,7 +84,7 @@ def _document(file: Path) -> dict[str, Any]:
     except ValueError as error:
         hint = " Put a Windows path in 'single quotes'." if "\\" in text else ""
         raise UsageError(f"It is not valid TOML: {str(error)[:200]}. It may be cut short or mistyped.{hint}") from None
-    if "\\u0000" in str(document).replace("\\x00", "\\u0000"):
+    if re.search(r"\\(u|U0000)0000", text):
         raise UsageError("It holds a NUL character. Remove it.")
     return document
 

@@ -6,8 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from medtree_sql.config import label
 from medtree_sql.registry.priced import PricedGroup, priced_groups
 from medtree_sql.registry.records import as_json
+from medtree_sql.tree.cleaning_rules import Term
 from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.rules import merged_conditions, natural_order
 
@@ -87,9 +89,22 @@ def _equal(first: Any, second: Any) -> bool:
 
 
 def _settings(forest: Forest) -> dict[str, str]:
-    settings = {"source": forest.origin.source, "table": forest.origin.table, "rows_used": forest.rows_used}
+    settings: dict[str, Any] = {
+        "source": forest.origin.source,
+        "table": forest.origin.table,
+        "rows_used": forest.rows_used,
+    }
     settings |= forest.options | {"features": [feature.name for feature in forest.features]}
     if study := forest.study:
         settings |= {"standard": study.standard_rule, "limit_rule": study.limit_rule, "limit_k": study.limit_k}
-        settings |= {"min_cases": study.min_cases, "cleaning": [rule.reason for rule in forest.cleaning]}
+        settings["min_cases"] = study.min_cases
+    for rule in forest.cleaning:
+        settings[f"cleaning: {rule.kind} {rule.name}"] = _spelt(rule.test)
     return {name: value if isinstance(value, str) else as_json(value) for name, value in settings.items()}
+
+
+def _spelt(term: Term) -> str:
+    if term.column:
+        return " ".join([term.column.name, *([] if term.op == "value" else [term.op, *term.levels])])
+    args = [f"({_spelt(arg)})" if arg.args else _spelt(arg) for arg in term.args]
+    return f"NOT {args[0]}" if term.op == "NOT" else f" {term.op} ".join(args) or label(term.number)

@@ -1,5 +1,6 @@
 """The one connection that changes a database, and the locks that keep two commands apart."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -57,7 +58,7 @@ class Link:
                         # The caller's pool must not get back a session with our settings.
                         connection.invalidate()
         except SQLAlchemyError as error:
-            raise explain(error, self.engine) from None
+            raise self._explained(error) from None
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -130,6 +131,12 @@ class Link:
             "Nothing was changed. Try again later, or raise `wait`."
         )
 
+    def _explained(self, error: SQLAlchemyError) -> DatabaseError:
+        failure = explain(error, self.engine)
+        if re.search("lock (wait )?timeout", str(failure), re.IGNORECASE):
+            return DatabaseError(f"{failure}\nAnother session's query is in the way. Try later, or raise `wait`.")
+        return failure
+
     def _send(self, text: Sql) -> list[tuple[Any, ...]]:
         assert self._connection is not None
         if self._connection.invalidated:
@@ -142,4 +149,4 @@ class Link:
             result = self._connection.exec_driver_sql(text, execution_options={"no_parameters": True})
             return [tuple(row) for row in result] if result.returns_rows else []
         except SQLAlchemyError as error:
-            raise explain(error, self.engine) from None
+            raise self._explained(error) from None

@@ -21,7 +21,7 @@ class Reader(Protocol):
 class Relation:
     path: tuple[str, ...]
     definition: str | None  # None: not a view. Empty: this account may not read it.
-    settings: Sql = Sql("")
+    settings: Sql | None = None
 
 
 def new_path(name: str, dialect: Dialect) -> tuple[str, ...]:
@@ -49,7 +49,7 @@ def find(reader: Reader, path: tuple[str, ...]) -> Relation | None:
     if not rows:
         return None
     place, name, definition, settings = rows[0]
-    return Relation((place, name) if place else (name,), definition, Sql(settings or ""))
+    return Relation((place, name) if place else (name,), definition, Sql(settings) if settings else None)
 
 
 def _find_in_spark(reader: Reader, path: tuple[str, ...]) -> Relation | None:

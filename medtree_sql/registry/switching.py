@@ -125,7 +125,7 @@ def carry_out(service: Service, plan: Plan) -> None:
             service.prepare()
         if "view column" in str(error) or "columns from view" in str(error):
             raise MedtreeError(
-                f"{error}\nPostgreSQL lets a view only gain columns. Publish under another name, or drop the view first."
+                f"{error}\nPostgreSQL lets a view only gain columns. Publish under another name, or drop the view."
             ) from None
         raise
 

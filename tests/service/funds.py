@@ -5,12 +5,16 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import medtree_sql
 from tests.servers import on
 
 REGISTRIES = ("duckdb", "sqlite", "postgresql", "mariadb", "mysql")
 with_registry = on(*REGISTRIES)
+# Each engine too, but only SQLite in the default run.
+ONE_QUICK = [pytest.param(name, marks=[pytest.mark.slow] * (name != "sqlite")) for name in REGISTRIES]
+with_registry_slowly = pytest.mark.parametrize("database", ONE_QUICK, indirect=True)
 HOSTILE = [
     "it's",
     'say "x"',

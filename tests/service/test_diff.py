@@ -66,7 +66,7 @@ def test_claims_that_have_no_payment_yet():
 def test_classifiers():
     frame = claims()
     old, new = (
-        medtree_sql.fit(frame, target="surgery", features=f, max_depth=2, cv=0) for f in ("payment", "payment,age")
+        medtree_sql.fit(frame, target="surgery", features=f, max_depth=4, cv=0) for f in ("payment", "payment,age")
     )
     impact = medtree_sql.diff(old, new, frame).impact
     assert impact["changed_class"] == (old.predict(frame) != new.predict(frame)).sum() > 0

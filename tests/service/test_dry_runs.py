@@ -9,7 +9,15 @@ import sqlalchemy
 
 import medtree_sql
 from tests.servers import on
-from tests.service.funds import claims, hostile_fund, job_file, live_version, published, standards, with_registry
+from tests.service.funds import (
+    claims,
+    hostile_fund,
+    job_file,
+    live_version,
+    published,
+    standards,
+    with_registry_slowly,
+)
 from tests.support import medtree, missing
 
 
@@ -30,7 +38,7 @@ def run_script(database, script):
         raise RuntimeError(done.stderr.decode())
 
 
-@with_registry
+@with_registry_slowly
 def test_scripts_do_what_the_commands_would(database, tmp_path):
     source = database.put(claims())
     for version in (1, 2):
@@ -46,18 +54,18 @@ def test_scripts_do_what_the_commands_would(database, tmp_path):
     assert medtree_sql.publish(standards(3), source, name="limits").previous == 1
 
 
-@with_registry
+@with_registry_slowly
 def test_a_stale_script_fails_and_changes_nothing(database):
     source = published(database, 1)
     stale = medtree_sql.publish(standards(2), source, name="limits", dry_run=True).sql
     medtree_sql.publish(standards(3), source, name="limits")
-    with pytest.raises(Exception, match="(?i)duplicate|unique"):
+    with pytest.raises(Exception, match=r"(?i)duplicate|unique"):
         run_script(database, stale)
     assert live_version(database) == 2
     assert medtree_sql.load_registered("limits", source).forest == standards(3).forest
 
 
-@with_registry
+@with_registry_slowly
 def test_scripts_keep_text_as_text(database):
     table, name, model = hostile_fund(database)
     run_script(database, medtree_sql.publish(model, database.source, table, name, dry_run=True).sql)

@@ -15,6 +15,7 @@ import medtree_sql
 from medtree_sql.api.publishing import database_at
 from tests.servers import engines, on
 from tests.service.funds import (
+    ONE_QUICK,
     REGISTRIES,
     STUDY,
     claims,
@@ -24,6 +25,7 @@ from tests.service.funds import (
     standards,
     statuses,
     with_registry,
+    with_registry_slowly,
 )
 from tests.support import medtree
 
@@ -97,7 +99,7 @@ def test_killed_during_the_migration_and_first_publish(new_database, engine):
     assert step >= 16
 
 
-@each_engine
+@pytest.mark.parametrize("engine", ONE_QUICK)
 @pytest.mark.parametrize("command", [pytest.param("publish", marks=pytest.mark.slow), "rollback"])
 def test_killed_during_a_switch(new_database, engine, command):
     seen = set()
@@ -139,7 +141,7 @@ def test_killed_during_a_run(new_database, engine, tmp_path):
     assert step >= 20
 
 
-@with_registry
+@with_registry_slowly
 def test_publishes_at_once_take_turns(database):
     source = database.put(claims())
     processes = [start(None, "publish", standards(version), source, "claims", "limits") for version in (1, 2, 3)]
@@ -202,6 +204,7 @@ def test_a_reader_always_sees_one_whole_version(database):
     assert set(seen) == {(1, 1, 600), (2, 2, 600)}
 
 
+@pytest.mark.slow
 @on("postgresql", "mariadb", "mysql")
 def test_a_switch_gives_up_behind_a_long_query(database):
     source = published(database, 1)

@@ -10,13 +10,22 @@ from medtree_sql import MedtreeError
 from medtree_sql.jobs import running
 from medtree_sql.jobs.example import example_job
 from tests.servers import on
-from tests.service.funds import STUDY, claims, job_file, live_version, published, standards, statuses, with_registry
+from tests.service.funds import (
+    STUDY,
+    claims,
+    job_file,
+    live_version,
+    published,
+    standards,
+    statuses,
+    with_registry_slowly,
+)
 from tests.support import medtree
 
 REFIT = {"standards": STUDY | {"where": "id <= 400"}, "evaluate": {"where": "id > 400"}}
 
 
-@with_registry
+@with_registry_slowly
 def test_a_whole_job_is_safe_to_repeat(database, tmp_path):
     source = published(database, 1)
     gates = {
@@ -97,7 +106,7 @@ def test_a_classifier_job(database, tmp_path):
     assert "surgery" in (tmp_path / "out" / "v1.html").read_text(encoding="utf-8")
 
 
-@with_registry
+@with_registry_slowly
 def test_drift_equals_a_count_by_pandas(database, tmp_path):
     source, model = published(database, 1), standards(1)
     recent = claims(300, seed=9, prices=1.3).query("age > 50").reset_index(drop=True)
@@ -124,7 +133,7 @@ def test_a_period_with_no_claims_needs_attention(database, tmp_path):
     assert "not measurable" in medtree("run", job, status=3).output
 
 
-@with_registry
+@with_registry_slowly
 def test_each_claim_is_scored_once_late_arrivals_too(database, tmp_path):
     source = database.put(
         claims(100, first_id=500).assign(note=lambda f: "k" + f.id.astype(str)), types={"note": "TEXT"}
@@ -144,7 +153,7 @@ def test_each_claim_is_scored_once_late_arrivals_too(database, tmp_path):
         assert list(rows.medtree_limit) == pytest.approx(list(expected))
 
 
-@with_registry
+@with_registry_slowly
 def test_scoring_refuses_bad_keys_and_foreign_tables(database, tmp_path):
     source = published(database, 1)
     database.put(claims(3), "theirs")

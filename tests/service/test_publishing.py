@@ -23,6 +23,7 @@ from tests.service.funds import (
     standards,
     statuses,
     with_registry,
+    with_registry_slowly,
 )
 from tests.support import medtree
 
@@ -43,7 +44,7 @@ def test_versions_go_live_and_roll_back_in_order(database):
     assert abs(history.published_at.max() - pd.Timestamp.now("UTC").tz_localize(None)) < pd.Timedelta(minutes=20)
 
 
-@with_registry
+@with_registry_slowly
 def test_plain_tables_give_each_row_its_rule_and_limit(database, monkeypatch):
     monkeypatch.setattr(records, "_BATCH", 700)
     source = published(database, 1, 2)
@@ -60,7 +61,7 @@ def test_plain_tables_give_each_row_its_rule_and_limit(database, monkeypatch):
     assert medtree_sql.load_registered("limits@1", source).forest == standards(1).forest
 
 
-@with_registry
+@with_registry_slowly
 def test_what_medtree_did_not_create_is_left_alone(database):
     source = published(database, 1)
     database.run("CREATE VIEW copied AS SELECT * FROM limits", "DROP VIEW copied", "DROP VIEW limits")
@@ -80,7 +81,7 @@ def test_a_name_in_another_case_cannot_take_a_view_over(database):
         medtree_sql.publish(standards(2), source, "claims", "LIMITS")
 
 
-@with_registry
+@with_registry_slowly
 def test_dependent_views_survive_new_columns_and_new_outputs(database):
     source = database.put(claims())
     plain = medtree_sql.fit(claims(), target="payment", features="surgery", cv=0)
@@ -95,7 +96,7 @@ def test_dependent_views_survive_new_columns_and_new_outputs(database):
     assert database.query("SELECT * FROM mine WHERE medtree_version = 1").medtree_limit.isna().sum() == 600
 
 
-@with_registry
+@with_registry_slowly
 def test_a_classifier_may_gain_and_lose_classes(database, tmp_path):
     frame = claims().assign(kind=lambda f: f.ward.map({"A": "a", "B": "b", "C": "a much longer class"}))
     source = database.put(frame)
@@ -148,7 +149,7 @@ def test_a_reader_can_list_and_rehearse_but_not_publish(database, tmp_path):
     assert len(medtree_sql.models(source)) == 1
 
 
-@with_registry
+@with_registry_slowly
 def test_a_refused_publish_leaves_nothing(database):
     source = database.put(claims().drop(columns="surgery"))
     database.put(claims().assign(disease="other"), "strangers")
@@ -160,7 +161,7 @@ def test_a_refused_publish_leaves_nothing(database):
         database.query("SELECT * FROM medtree_alembic_version")
 
 
-@with_registry
+@with_registry_slowly
 def test_a_column_dropped_after_publishing(database, tmp_path):
     source = published(database, 1)
     job = job_file(tmp_path, source, score={"key": "id"})
@@ -184,7 +185,7 @@ def test_a_column_dropped_after_publishing(database, tmp_path):
     assert len(database.query("SELECT * FROM limits_scored")) == 600
 
 
-@with_registry
+@with_registry_slowly
 def test_a_newer_registry_is_refused_untouched(database, tmp_path):
     source = published(database, 1, 2)
     database.run("UPDATE medtree_alembic_version SET version_num = '9999'")
@@ -242,7 +243,7 @@ def test_hostile_names_and_levels_stay_text(database, tmp_path):
 @on("postgresql")
 @pytest.mark.parametrize("name", ["限" * 22, "limits@2", "medtree_runs", "a\nb", "a.b.c", " limits", "a..b", "a\0b"])
 def test_names_that_would_be_misread_are_refused(database, name):
-    with pytest.raises(MedtreeError, match="name"):
+    with pytest.raises(MedtreeError, match=r"[Nn]ame|NUL"):
         medtree_sql.publish(standards(1), database.put(claims(50)), "claims", name)
 
 

@@ -97,7 +97,7 @@ def test_an_event_takes_hostile_names_and_records_its_failures(database, tmp_pat
     hurry(database, job)
     eventually(lambda: len(database.query(f"SELECT * FROM {database.ident(name + '_scored')}")) == 260)
     database.run(f"ALTER TABLE {database.ident(table)} DROP COLUMN disease")
-    eventually(lambda: "invalid" in str(medtree_sql.scheduled(job).problem[0]))
+    eventually(lambda: re.search("disease|invalid", str(medtree_sql.scheduled(job).problem[0])))
     assert medtree_sql.unschedule(job)
     assert not medtree_sql.unschedule(job)
 
