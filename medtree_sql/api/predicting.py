@@ -9,21 +9,26 @@ import pandas as pd
 
 from medtree_sql.api.model import as_model
 from medtree_sql.config import SourceOptions
-from medtree_sql.db.source import fetched, open_source, write_rows
+from medtree_sql.db.source import fetched, open_source
+from medtree_sql.files import output_suffix
 from medtree_sql.output import refuse_overwriting
 from medtree_sql.scoring.predictions import as_frame, kept_columns, output_columns, scored, scoring_hints
+from medtree_sql.sql.render import render
 
 
 def predict(
     model: Any, source: Any, table: str | None = None, *, output: str | os.PathLike[str] | None = None, **options: Any
-) -> pd.DataFrame | None:
+) -> pd.DataFrame:
     """A table's rows with the model's medtree_ columns, scored where the table is.
 
-    With `output`, the rows are streamed to that CSV, TSV, XLSX or Parquet file. Without, they come as a DataFrame.
+    With `output`, the rows are streamed to that CSV, TSV, XLSX or Parquet file, and the result only counts them by
+    status. Notes on reading a file are in the result's `attrs["notes"]`.
     """
     source_options = SourceOptions.build(options)
     refuse_overwriting(source, output)
     refuse_overwriting(model, output)
+    if output is not None:
+        output_suffix(Path(output))
     opened = as_model(model)
     if isinstance(source, pd.DataFrame) and output is None:
         scores = opened.score(source)
@@ -31,8 +36,10 @@ def predict(
     forest = opened.forest
     with open_source(source, table, source_options, replace(scoring_hints(forest), needed=None), scratch=False) as rows:
         query, columns = scored(forest, rows), [*kept_columns(forest, rows, {}), *output_columns(forest)]
-        if output is not None:
-            write_rows(rows, query, columns, Path(output), source_options)
-            return None
         with fetched(rows, query, columns, source_options) as (session, local):
-            return as_frame(session.arrow(local))
+            if output is not None:
+                session.write(local, Path(output))
+                local = render("score/statuses", session.dialect, scored=local)
+            result = as_frame(session.arrow(local))
+    result.attrs["notes"] = rows.notes
+    return result

@@ -25,8 +25,10 @@ def predict(model: str, db: str | None, source: str, table: str | None, output: 
     medtree predict model.json claims.duckdb claims -o scored.csv
     """
     from medtree_sql.api import predicting
-    from medtree_sql.cli.printing import say
+    from medtree_sql.cli.printing import say, say_notes
 
     refuse_overwriting(model, output)
-    predicting.predict(open_model(model, db), source, table, output=output, **given(options))
-    say(f"Wrote {output}.", err=True)
+    counts = predicting.predict(open_model(model, db), source, table, output=output, **given(options))
+    say_notes(counts.attrs["notes"])
+    statuses = "".join(f", {n:,} {status}" for status, n in counts.itertuples(index=False))
+    say(f"Wrote {output}: {counts.n.sum():,} rows{statuses}.", err=True)

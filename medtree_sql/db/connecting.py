@@ -91,11 +91,11 @@ def writable_engine(source: Any, password_env: str | None = None, *, create: boo
         source = create_engine("duckdb://", creator=lambda: ConnectionWrapper(theirs.cursor()), poolclass=NullPool)
     if is_spark(source) or not isinstance(source, Engine | URL | str | os.PathLike):
         raise UsageError("This needs a database to write to. Give a URL, an Engine, or a DuckDB or SQLite file.")
-    if is_url(source):
+    if isinstance(source, str | URL) and is_url(source):
         source = parse_url(source, password_env)
         if source.get_backend_name() in ("sqlite", "duckdb") and not create:
             existing_file(source.database or "")
-    elif not isinstance(source, Engine):
+    elif not isinstance(source, Engine | URL):
         source = _file_url(Path(source).expanduser(), create)
     with engine_for(source) as engine:
         if engine.dialect.name not in ("duckdb", "sqlite"):  # a file may be locked for a moment

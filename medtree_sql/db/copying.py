@@ -14,6 +14,7 @@ from medtree_sql.errors import DatabaseError
 from medtree_sql.sql.render import Sql, joined
 
 _SQL_TYPES = {"integer": "BIGINT", "real": "DOUBLE", "boolean": "BOOLEAN", "date": "DATE"}
+_PLAIN = {"integer": int, "real": float, "boolean": bool, "date": date}
 # A column starts in its narrow type, and is widened when a value needs it.
 _WIDER = {pa.decimal128(38): "DECIMAL(38,0)", pa.timestamp("us"): "TIMESTAMP"}
 
@@ -35,13 +36,12 @@ def copy_rows(batches: Batches, columns: Sequence[Column], into: DuckDBSession, 
 
 def _array(values: Sequence[Any], column: Column) -> pa.Array:
     kinds = set(map(type, values)) - {type(None)}
-    plain = {"integer": {int}, "real": {float}, "boolean": {bool}, "date": {date}}.get(column.type, {str})
     try:
         if column.type == "date" and kinds == {str} and all(len(text or "") in (0, 10) for text in values):
             return pa.array(
                 [day and day.date() for day in (_plain(text or "", "date") for text in values)], pa.date32()
             )
-        if not kinds <= plain:
+        if not kinds <= {_PLAIN.get(column.type, str)}:
             values = [None if value is None else _plain(value, column.type) for value in values]
         try:
             return pa.array(values)

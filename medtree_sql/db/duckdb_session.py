@@ -109,6 +109,11 @@ class DuckDBSession(Session):
         """A result of any size and types."""
         return self.run(query, lambda _: self.connection.sql(query).to_arrow_table())
 
+    def write(self, query: Sql, path: Path) -> None:
+        from medtree_sql.files import write_query
+
+        self.run(query, lambda _: write_query(self.connection, query, path))
+
     def _failure(self, error: Exception) -> DatabaseError | None:
         if isinstance(error, duckdb.OutOfMemoryException):
             cause = str(error).splitlines()[0]
@@ -127,7 +132,9 @@ class DuckDBSession(Session):
     def _arrays(self, query: Sql) -> Arrays:
         columns = self.connection.execute(query).fetchnumpy()
         return {
-            name: column.astype(float).filled(np.nan) if isinstance(column, np.ma.MaskedArray) else np.asarray(column)
+            name: np.ma.filled(column.astype(float), np.nan)
+            if isinstance(column, np.ma.MaskedArray)
+            else np.asarray(column)
             for name, column in columns.items()
         }
 

@@ -1,5 +1,6 @@
 """A session for each engine that SQLAlchemy reaches."""
 
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TextIO
@@ -15,7 +16,12 @@ from medtree_sql.db.postgresql_session import PostgreSQLSession
 from medtree_sql.db.session import Session
 from medtree_sql.db.sqlite_session import SQLiteSession
 
-_SESSIONS = {"postgresql": PostgreSQLSession, "mariadb": MySQLSession, "mysql": MySQLSession, "sqlite": SQLiteSession}
+_SESSIONS: dict[str, Callable[..., Session]] = {
+    "postgresql": PostgreSQLSession,
+    "mariadb": MySQLSession,
+    "mysql": MySQLSession,
+    "sqlite": SQLiteSession,
+}
 
 
 def sqlite_engine(path: Path) -> Engine:

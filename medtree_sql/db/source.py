@@ -19,6 +19,7 @@ from medtree_sql.db.frames import frame_table
 from medtree_sql.db.kinds import existing_file, is_engine, is_spark, is_sqlite_file, is_url
 from medtree_sql.db.session import Batches, Session, Table
 from medtree_sql.errors import MedtreeError, UsageError
+from medtree_sql.output import refuse_overwriting
 from medtree_sql.sql.render import Sql, joined
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def open_source(
     which spares MariaDB and MySQL a copy of them.
     """
     with ExitStack() as stack:
-        log = stack.enter_context(_open_log(options.log_sql)) if options.log_sql else None
+        log = stack.enter_context(_open_log(options.log_sql, source)) if options.log_sql else None
         yield _Opener(table, options, hints, scratch, log, stack).open(source)
 
 
@@ -54,7 +55,7 @@ def open_source(
 def open_session(source: Any, options: SourceOptions) -> Iterator[Session]:
     """For reading a database's own tables, with no scratch relations."""
     with ExitStack() as stack:
-        log = stack.enter_context(_open_log(options.log_sql)) if options.log_sql else None
+        log = stack.enter_context(_open_log(options.log_sql, source)) if options.log_sql else None
         yield _Opener(None, options, ColumnHints(), False, log, stack).database(source)
 
 
@@ -74,10 +75,11 @@ def fetched(
 
 def write_rows(source: Source, query: Sql, columns: Sequence[Column], path: Path, options: SourceOptions) -> None:
     """Write the rows of a query, which has these columns, to a CSV, TSV, XLSX or Parquet file."""
-    from medtree_sql.files import write_query
+    from medtree_sql.files import output_suffix
 
+    output_suffix(path)
     with fetched(source, query, columns, options) as (session, local):
-        session.run(local, lambda _: write_query(session.connection, local, path))
+        session.write(local, path)
 
 
 def _is_data_file(source: Any) -> bool:
@@ -88,7 +90,8 @@ def _is_data_file(source: Any) -> bool:
     return Path(source).suffix.lower() in SUFFIXES
 
 
-def _open_log(path: Path) -> TextIO:
+def _open_log(path: Path, source: Any) -> TextIO:
+    refuse_overwriting(source, path)
     try:
         return path.open("a", encoding="utf-8")
     except OSError as error:

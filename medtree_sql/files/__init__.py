@@ -17,9 +17,9 @@ from medtree_sql.files.delimited import read_delimited
 from medtree_sql.files.layout import find_table
 from medtree_sql.files.typed import load_arff, load_parquet, load_spss
 from medtree_sql.files.workbook import read_workbook
-from medtree_sql.files.writing import write_query
+from medtree_sql.files.writing import output_suffix, write_query
 
-__all__ = ["SUFFIXES", "LoadedFile", "load_file", "write_query"]
+__all__ = ["SUFFIXES", "LoadedFile", "load_file", "output_suffix", "write_query"]
 
 _RELATION = "medtree_file"
 _TEXT = frozenset({".csv", ".tsv", ".txt"})

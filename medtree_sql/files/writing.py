@@ -21,11 +21,16 @@ _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _EXACT_IN_EXCEL = 10**15
 
 
-def write_query(connection: Connection, query: str, path: Path) -> None:
-    """The file appears whole or not at all."""
+def output_suffix(path: Path) -> str:
     suffix = path.suffix.lower()
     if suffix not in (*_SEPARATORS, ".parquet", ".xlsx"):
         raise UsageError(f"Cannot tell what format to give {path.name}. End it in .csv, .tsv, .parquet or .xlsx.")
+    return suffix
+
+
+def write_query(connection: Connection, query: str, path: Path) -> None:
+    """The file appears whole or not at all."""
+    suffix = output_suffix(path)
     with replacing(path) as draft:
         try:
             if suffix == ".xlsx":

@@ -44,9 +44,9 @@ def scoring_select(
     names = [
         name for name in [*(output_names(forest) if outputs is None else outputs), *(values or ())] if name != LEAF
     ]
-    if taken := [c.name for c in forest.scoring_columns() if c.name.lower() in (LEAF, *names)]:
-        raise MedtreeError(f"The model reads a column {taken[0]}, which is also an output. Rename it, and fit again.")
     wanted = {column.name: column for column in forest.scoring_columns()}
+    if taken := [name for name in wanted if name.lower() in (LEAF, *names)]:
+        raise MedtreeError(f"The model reads a column {taken[0]}, which is also an output. Rename it, and fit again.")
     read = wanted | dict(found or {})
 
     def raw(name: str) -> Sql:

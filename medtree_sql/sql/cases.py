@@ -54,7 +54,7 @@ def subscripted(opening: str, values: dict[int, Sql], number: Sql) -> Sql:
         f"{'NULL, ' * (key - before - 1)}{values[key]}{',' * (key != keys[-1])} -- {key}"
         for before, key in pairwise([0, *keys])
     ]
-    return _block(f"({opening} -- by number", lines, f"])[{number}]")
+    return _block(f"({opening} -- each value, then its number", lines, f"])[{number}]")
 
 
 def nested(outcome: Outcome, dialect: "Dialect", levels: int) -> Sql:

@@ -15,7 +15,7 @@ JOBS = {
     "payment": SMALL | {"target": "payment", "log": True, "by": "病种", "cv": 10},
     "weighted": SMALL | {"target": "payment", "weight": "weight", "key": "ref", "where": "id <> 50"},
     "gini": SMALL | {"target": "outcome", "priors": "equal"},
-    "twoing": SMALL | {"target": "outcome", "criterion": "twoing", "key": ["病种", "id"]},
+    "twoing": SMALL | {"target": "outcome", "criterion": "twoing", "prune": "none", "key": ["病种", "id"]},
     "id3": SMALL | {"target": "outcome", "algorithm": "id3", "max_depth": 2},
     "id3-improved": SMALL | {"target": "outcome", "algorithm": "id3-improved", "max_depth": 2},
     "chaid": SMALL | {"target": "outcome", "algorithm": "chaid", "max_depth": 2},
