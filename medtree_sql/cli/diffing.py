@@ -47,8 +47,7 @@ def diff(
     if (by_group := found.impact_by_group) is not None:
         wanted = ["group", "claims", "changed_group", "changed_class", "newly_over", "no_longer_over", "money_change"]
         order = by_group["money_change" if "money_change" in by_group else "changed_class"].abs()
-        largest = by_group.loc[order.nlargest(15).index].filter(wanted)
-        shown["Largest effects"] = largest
+        shown["Largest effects"] = by_group.loc[order[order > 0].nlargest(15).index].filter(wanted)
     if shown := {title: part for title, part in shown.items() if len(part)}:
         print_tables(shown)
         say("")

@@ -49,7 +49,10 @@ def entry_files(name: str, timing: Timing, command: list[str], log: Path) -> dic
 def cron_entry(timing: Timing, command: list[str], log: Path) -> str:
     """cron reads % and backslashes before the shell does. Empty quotes part a backslash from what follows it."""
     line = f"{shlex.join(command)} >> {shlex.quote(str(log))}".replace("\\", "\\''").replace("%", "\\%")
-    return f"# {timing.words}. Add the next line with `crontab -e`. Errors go to cron's mail.\n{timing.cron} {line}\n"
+    return (
+        f"# {timing.words}. Add the next line with `crontab -e`. cron mails the status of a run that is not ok.\n"
+        f'{timing.cron} {line} 2>&1 || echo "medtree run ended with status $?"\n'
+    )
 
 
 def systemd_service(name: str, command: list[str]) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -38,7 +39,8 @@ def changed_settings(old: Forest, new: Forest) -> pd.DataFrame:
 
 def changed_groups(old: Forest, new: Forest) -> pd.DataFrame:
     """Every group of either model, as added, removed, repriced or same."""
-    first, second = _by_rule(old), _by_rule(new)
+    columns_as, codes_as = old.column_labels | new.column_labels, old.value_labels | new.value_labels
+    first, second = (_by_rule(replace(each, column_labels=columns_as, value_labels=codes_as)) for each in (old, new))
     rows = []
     for key in first | second:
         before, after = first.get(key), second.get(key)

@@ -38,7 +38,9 @@ class Link:
         self._connection: Connection | None = None
         self._file_lock: filelock.BaseFileLock | None = None
         if self.traits.embedded and (file := Path(engine.url.database or "")).is_file():
-            self._file_lock = filelock.FileLock(f"{file.resolve()}.medtree-lock")
+            # Whoever may write the database may also take its lock.
+            mode = file.stat().st_mode & 0o666 | 0o600
+            self._file_lock = filelock.FileLock(f"{file.resolve()}.medtree-lock", mode=mode)
 
     @contextmanager
     def connected(self) -> Iterator[Connection]:

@@ -7,7 +7,9 @@ from medtree_sql.scoring.outputs import leaf_outputs
 from medtree_sql.sql.conditions import Conditions
 from medtree_sql.sql.render import Sql
 from medtree_sql.tree.forest import Forest
-from medtree_sql.tree.rules import Wording
+from medtree_sql.tree.nodes import Node, Path, Tree
+from medtree_sql.tree.rules import Condition, Wording
+from medtree_sql.tree.study import Group
 
 
 class PricedGroup(NamedTuple):
@@ -30,21 +32,32 @@ def priced_groups(forest: Forest) -> list[PricedGroup]:
     """Every node at which a row can end: the leaves, and ID3's nodes that keep rows with a new code."""
     wording = Wording(forest, forest.study.language if forest.study else "en")
     predict = leaf_outputs(forest)["medtree_prediction"]
-    groups = []
-    for number, tree in enumerate(forest.trees, 1):
-        for node, path in tree.walk():
-            is_leaf = tree.is_leaf(node)
-            if not is_leaf and node.default is not None:
-                continue
-            rule, said = wording.rule(path), predict(tree, node)
-            if node.split and not is_leaf:
-                rule += f" ({wording.column(node.split.feature)} is missing or new)"
-            study = forest.study.groups[tree.group, node.id] if forest.study else None
-            amounts = (study.standard, study.limit, study.weight) if study else (None, None, None)
-            answer = (None, said, node.probabilities[int(node.value)]) if isinstance(said, str) else (said, None, None)
-            cases = node.n if is_leaf else 0
-            groups.append(PricedGroup(number, node.id, tree.group, rule, cases, *answer, *amounts))
-    return groups
+
+    def priced(number: int, tree: Tree, node: Node, path: Path) -> PricedGroup:
+        rule, said, is_leaf = wording.rule(path), predict(tree, node), tree.is_leaf(node)
+        if node.split and not is_leaf:
+            rule += f" ({wording.condition(Condition(node.split.feature, levels=frozenset()))})"
+        study = forest.study.groups[tree.group, node.id] if forest.study and is_leaf else Group(node.id, 0)
+        return PricedGroup(
+            tree=number,
+            leaf=node.id,
+            group_value=tree.group,
+            rule=rule,
+            n=node.n if is_leaf else 0,
+            prediction=None if isinstance(said, str) else said,
+            predicted_class=said if isinstance(said, str) else None,
+            probability=node.probabilities[int(node.value)] if forest.classes else None,
+            standard=study.standard,
+            upper_limit=study.limit,
+            weight=study.weight,
+        )
+
+    return [
+        priced(number, tree, node, path)
+        for number, tree in enumerate(forest.trees, 1)
+        for node, path in tree.walk()
+        if tree.is_leaf(node) or node.default is None
+    ]
 
 
 def group_value(forest: Forest, source: Source, alias: str = "t") -> Sql:

@@ -7,7 +7,7 @@ from typing import Any
 
 from medtree_sql.columns import ColumnHints
 from medtree_sql.config import SourceOptions
-from medtree_sql.db.connecting import writable_engine
+from medtree_sql.db.connecting import connect, writable_engine
 from medtree_sql.db.kinds import is_spark
 from medtree_sql.db.source import Source, open_session, open_source
 from medtree_sql.errors import UsageError
@@ -52,6 +52,8 @@ class Database:
     def locked(self, name: str) -> Iterator["Service"]:
         """The right to change what belongs to a name."""
         with writable_engine(self.home, self.options.password_env, create=bool(self.options.registry)) as engine:
+            if self.options.registry:
+                connect(engine).close()  # makes the file, if it is one
             link = Link(engine, self.options.wait, self.source_options.log_sql)
             with link.locked(name):
                 yield Service(self, link, name)

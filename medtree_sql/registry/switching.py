@@ -73,7 +73,7 @@ def plan_publish(
     version = next((known for known in digests if digests[known] == digest), max(digests, default=0) + 1)
     if live and live.version != version:
         check_same_kind(name, registry.forest(name, live.version), forest)
-    if not (table := table or (live and live.source_table)):
+    if not (table := table or (live.source_table if live else None)):
         raise UsageError(f"Name the table that the view {name!r} is to score, with `table`.")
 
     mark = f"medtree_{uuid4().hex[:16]}"
