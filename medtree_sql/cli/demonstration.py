@@ -30,8 +30,8 @@ def demo(folder: Path, lang: Language, overwrite: bool) -> None:
         f"  medtree audit {saved} {db} claims --group-by hospital\n"
         f"  medtree fit {db} dental --target disease --algorithm id3 -o {dental}\n"
         f"  medtree evaluate {dental} {db} dental_test\n"
-        f"  medtree publish {saved} --db {db} --table claims --name payment_limits\n"
-        f"  medtree run {job}"
+        f"  medtree run {job}\n"
+        f"  medtree publish {saved} --db {db} --table claims --name payment_limits"
     )
 
 

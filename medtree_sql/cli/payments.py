@@ -1,11 +1,12 @@
 """The commands that set payment standards and audit claims."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from medtree_sql.cli.flags import flags_of, format_flag, given, output_path, source_arguments
+from medtree_sql.cli.flags import Command, flags_of, format_flag, given, output_path, source_arguments
 from medtree_sql.cli.models import model_argument, open_model
 from medtree_sql.cli.reporting import overwrite_flag
 from medtree_sql.config import SourceOptions
@@ -17,17 +18,18 @@ _MOST_DISEASES_PRINTED = 20
 _LEVELS_PRINTED = 5
 
 
+def _repeatable(name: str, shape: str) -> Callable[[Command], Command]:
+    text = f"{StandardsOptions.model_fields[name].description} May be repeated."
+    return click.option(f"--{name}", multiple=True, metavar=shape, help=text)
+
+
 @click.command()
 @source_arguments
 @click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="The folder for the results.")
 @overwrite_flag
-@flags_of(StandardsOptions, skip=["drop"])
-@click.option(
-    "--drop",
-    multiple=True,
-    metavar="[NAME:]CONDITION",
-    help=f"{StandardsOptions.model_fields['drop'].description} May be repeated.",
-)
+@flags_of(StandardsOptions, skip=["drop", "merge"])
+@_repeatable("drop", "[NAME:]CONDITION")
+@_repeatable("merge", "[DISEASE:]A+B")
 @flags_of(SourceOptions)
 @format_flag
 def standards(source: str, table: str | None, output: Path | None, format_: str, **options: Any) -> None:

@@ -139,10 +139,10 @@ def _figures(sums: Sums, hide_excess: bool, hide_money: bool) -> dict[str, Any]:
 
 
 def _notes(forest: Forest, columns: Sequence[Column], total: dict[str, Any], withheld: bool) -> tuple[str, ...]:
-    used = {name.casefold() for name in split_columns(forest)}
+    used = {name.casefold() for name in (*split_columns(forest), *([forest.by.name] if forest.by else []))}
     notes = [
         f"The trees split on {column.name}, so each {column.name} is measured against its own prices, which voids "
-        "this comparison. Run standards without it among the predictors."
+        "this comparison. Set the standards without it to compare by it."
         for column in columns
         if column.name.casefold() in used
     ]

@@ -1,9 +1,9 @@
 """The options of a payment study and of an audit."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from medtree_sql.cleaning.rules import CleaningOptions
 from medtree_sql.config import FitOptions, GrowthOptions, Language, Names, Options
@@ -11,6 +11,7 @@ from medtree_sql.tree.study import FEWEST_IN_A_CELL, FEWEST_IN_A_SUM, LimitRule,
 
 _DEFAULT_K = {"iqr": 1.5, "sd": 2.0, "lognormal": 2.0, "percentile": 95.0, "multiple": 2.0}
 _FEWEST_IN_A_LEAF = 30
+_Texts = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 
 
 class PrivacyOptions(Options):
@@ -42,7 +43,7 @@ class StudyOptions(CleaningOptions):
     )
     limit_k: float | None = Field(None, ge=0, le=100, description="The rule's k. Default: 1.5, 2, 2, 95, 2.")
     min_cases: int = Field(20, ge=1, description="A disease with fewer cases gets no limit.")
-    merge: Names = Field((), description="Sibling groups to merge, such as 4+5, or DISEASE:4+5.")
+    merge: _Texts = Field((), description="Sibling groups to merge, such as 4+5, or DISEASE:4+5.")
     labels: Path | None = Field(None, description="A file of display names, with the columns column, code and label.")
     column_labels: dict[str, str] = Field({}, description="Display names of columns.")
     value_labels: dict[str, dict[str, str]] = Field(

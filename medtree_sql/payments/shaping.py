@@ -11,11 +11,13 @@ from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.nodes import Node, Split, Subtree, Tree
 
 _MERGE = re.compile(r"(?:(?P<group>.*):)?\s*(?P<ids>\d{1,9}(?:\s*\+\s*\d{1,9})+)", re.DOTALL)
+_SEPARATOR = re.compile(r"(\+\s*\d+)\s*[,，]\s*")
 
 
 def parse_merges(requests: Sequence[str], grouped: bool) -> list[tuple[str | None, list[int]]]:
     merges = []
-    for request in requests:
+    # A comma separates two requests only after a group's number, since a disease's name may hold one.
+    for request in (part for text in requests for part in _SEPARATOR.sub("\\1\0", text).split("\0")):
         found = _MERGE.fullmatch(request)
         if not found or (found["group"] is not None) != grouped:
             example = "DISEASE:4+5" if grouped else "4+5"

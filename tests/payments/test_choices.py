@@ -5,6 +5,7 @@ import pytest
 
 import medtree_sql
 from medtree_sql import MedtreeError
+from medtree_sql.payments.shaping import parse_merges
 from medtree_sql.payments.words import study_notes
 from tests.payments.tables import STUDY, check_study, claims
 
@@ -82,6 +83,11 @@ def test_merging_siblings_recomputes_the_figures(tmp_path, options):
 def test_a_wrong_merge_says_what_can_be_merged(request_, message):
     with pytest.raises(MedtreeError, match=message):
         medtree_sql.standards(claims(), merge=request_, **STUDY)
+
+
+def test_several_merges_may_name_a_disease_with_a_comma():
+    merges = parse_merges(["Fracture, hip:10+11, A:4 + 5+6", "A:2+3"], grouped=True)
+    assert merges == [("Fracture, hip", [10, 11]), ("A", [4, 5, 6]), ("A", [2, 3])]
 
 
 def test_pruning_leaves_no_stale_limit():

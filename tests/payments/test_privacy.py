@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import medtree_sql
-from medtree_sql.payments.factors import with_the_rest
+from medtree_sql.payments.factors import widened, with_the_rest
 from medtree_sql.scoring.moments import Moments
 from medtree_sql.tree.study import Cell
 from tests.payments.tables import STUDY, claims
@@ -83,3 +83,10 @@ def test_pooled_cells_are_never_small_and_add_up(sizes):
     shown = with_the_rest(cells, Moments(sum(sizes), 7.0, 0.0), 11)
     assert all(cell.n > 10 and cell.amount == 7 * cell.n for cell in shown)
     assert sum(cell.n for cell in shown) == sum(sizes)
+
+
+@given(st.lists(st.integers(1, 25), min_size=1, max_size=9).filter(lambda sizes: sum(sizes) > 10))
+def test_a_small_band_joins_its_neighbour(sizes):
+    bands = widened([Cell("band", n, 7.0 * n, low=i, high=i + 1) for i, n in enumerate(sizes)], 11)
+    assert [band.low for band in bands] + [len(sizes)] == [0] + [band.high for band in bands]
+    assert all(band.n == sum(sizes[band.low : band.high]) == band.amount / 7 > 10 for band in bands)
