@@ -67,16 +67,22 @@ class _Reader:
             if ending == "%" and not set(prefix) & set("%_\\"):
                 return Term("starts", column=self._column(node.this), levels=(prefix,))
         if isinstance(node, exp.Between) and not node.args.get("symmetric"):
-            value, low, high = (self._value(node.args[part]) for part in ("this", "low", "high"))
-            return Term("AND", (Term(">=", (value, low)), Term("<=", (value, high))))
+            bounds = ((">=", node.args["low"]), ("<=", node.args["high"]))
+            return Term("AND", tuple(self._compared(op, node.this, bound) for op, bound in bounds))
         if op := _COMPARISONS.get(type(node)):
             for side, other in ((node.this, node.expression), (node.expression, node.this)):
                 coded = isinstance(side, exp.Column) and self._column(side).type in ("text", "boolean")
                 if coded and op in ("=", "<>"):
                     among = self._among(side, [other])
                     return among if op == "=" else Term("NOT", (among,))
-            return Term(op, (self._value(node.this), self._value(node.expression)))
+            return self._compared(op, node.this, node.expression)
         raise ValueError(f"{node.sql()[:80]} is not a test that a model can store")
+
+    def _compared(self, op: str, *sides: Parsed) -> Term:
+        (left, left_dates), (right, right_dates) = map(self._value, sides)
+        if left_dates != right_dates:
+            raise ValueError("it compares a date with a number")
+        return Term(op, (left, right))
 
     def _among(self, subject: Parsed, items: list[Parsed]) -> Term:
         column = self._column(subject)
@@ -92,18 +98,21 @@ class _Reader:
             _finite(spelt)
         return level_of(spelt, column.type)
 
-    def _value(self, node: Parsed) -> Term:
+    def _value(self, node: Parsed) -> tuple[Term, int]:
+        """With it, 1 for a date, and 0 for a number such as the days between two dates."""
         node = node.unnest()
         if isinstance(node, exp.Cast) and node.this.is_string and node.is_type("date", "timestamp"):
             node = node.this
         if node.is_number:
-            return Term("number", number=_finite(node.sql()))
+            return Term("number", number=_finite(node.sql())), 0
         if node.is_string:
             moment = datetime.fromisoformat(node.name).replace(tzinfo=None)
-            return Term("number", number=(moment - EPOCH).total_seconds() / 86400)
+            return Term("number", number=(moment - EPOCH).total_seconds() / 86400), 1
         if op := _ARITHMETIC.get(type(node)):
-            return Term(op, (self._value(node.this), self._value(node.expression)))
-        return Term("value", column=self._column(node))
+            (left, left_dates), (right, right_dates) = map(self._value, (node.this, node.expression))
+            return Term(op, (left, right)), left_dates - right_dates if op == "-" else left_dates + right_dates
+        column = self._column(node)
+        return Term("value", column=column), int(column.type == "date")
 
     def _column(self, node: Parsed) -> Column:
         if not isinstance(node, exp.Column):

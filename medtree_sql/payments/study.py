@@ -86,7 +86,7 @@ def run_study(source: Source, options: StandardsOptions, progress: Progress = un
         forest,
         options=stored | ({"where": options.where} if options.where else {}),
         trees=tuple(restated(*each, fewest) for each in zip(forest.trees, measured.samples, strict=True)),
-        left_out={reason(line, "en", {}): line.n for line in exclusions if line.n},
+        left_out=dict(sum((Counter({reason(line, "en", {}): line.n}) for line in exclusions), Counter())),
         # `study_notes` tells of undivided diseases, in the reader's language.
         notes=tuple(note for note in dict.fromkeys((*notes, *forest.notes)) if not note.startswith("Pruning left")),
         cleaning=rules,

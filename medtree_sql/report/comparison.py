@@ -20,7 +20,9 @@ def comparison_page(curve: pd.DataFrame, differences: pd.DataFrame, metric: str,
         return f"{value:.2%}" if metric == "accuracy" and not is_blank(value) else spelt("score", value)
 
     def rows(frame: pd.DataFrame, name: str) -> list[dict[Any, Any]]:
-        records = frame.to_dict("records")
+        records = [
+            row | {"size": say("all sizes", lang)} if row["size"] == "all" else row for row in frame.to_dict("records")
+        ]
         return [row | {name: number(row["mean"]), "interval": " … ".join(map(number, _ends(row)))} for row in records]
 
     algorithms = list(dict.fromkeys(curve["algorithm"]))

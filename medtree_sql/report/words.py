@@ -89,6 +89,7 @@ _WORDS = {
     "per class": ("By class", "各类别指标"),
     "not evaluated": ("Left out {rows:,}: {reason}.", "未纳入 {rows:,} 例：{reason}。"),
     "comparison": ("Comparison of algorithms", "算法比较"),
+    "all sizes": ("all", "全部"),
     "curve": ("Learning curve", "学习曲线"),
     "curve key": ("Means over the runs, with 95% intervals.", "各次重复的均值及 95% 置信区间。"),
     "differences": ("Paired differences", "配对差值"),
@@ -131,6 +132,7 @@ def say(key: str, language: Language, **values: Any) -> str:
 def origin_line(forest: Forest, language: Language) -> str:
     origin, wording = forest.origin, Wording(forest, language)
     source = origin.source if origin.source in origin.table else f"{origin.source}, {origin.table}"
+    source += f" ({where})" if (where := forest.fit_options.where) else ""
     target = wording.column(forest.target.name)
     algorithm = f"{forest.fit_options.algorithm.upper()}: {f'ln({target})' if forest.fit_options.log else target}"
     return say("origin", language, source=source, date=origin.fitted_at[:10], algorithm=algorithm)

@@ -91,7 +91,15 @@ tests = st.sampled_from(
     [
         *("a < 2", "a = -1", "b >= 0.5", "a / b > 1", "a - 1 <> b * 2", "a BETWEEN 0 AND 2", "a NOT IN (1, 2)"),
         *("code = 'Z1'", "code <> 'it''s'", "code IN ('z1', 'Z1')", "code LIKE 'Z%'", "code NOT LIKE 'Z%'"),
-        *("b IS NULL", '"A" IS NOT NULL', "day >= '2024-01-02'", "day < DATE '2024-01-02'", "icu", "icu = false"),
+        *(
+            "b IS NULL",
+            '"A" IS NOT NULL',
+            "day >= '2024-01-02'",
+            "day < DATE '2024-01-02'",
+            "icu",
+            "icu = false",
+            "day - DATE '2024-01-01' >= a",
+        ),
     ]
 )
 conditions = st.recursive(
@@ -134,6 +142,8 @@ def test_an_own_rule_means_what_it_means_in_sql(combinations, condition):
         "code = Z1",
         "code LIKE '%Z'",
         "a > 1e999",
+        "day > 20240101",
+        "a > '2024-01-01'",
         "",
     ],
 )
