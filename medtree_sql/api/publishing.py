@@ -36,9 +36,9 @@ def publish(
     def plan(registry: Registry) -> Plan:
         if isinstance(model, Model):
             return plan_publish(database, registry, name, model.forest, table)
-        forest = registry.forest(*registry.resolve(model))
+        owner, version = registry.resolve(model)
         return plan_publish(
-            database, registry, name, forest, table if registry.live(name) else table or forest.origin.table
+            database, registry, name, version if owner == name else registry.forest(owner, version), table
         )
 
     return _switch(database, name, plan, dry_run)

@@ -30,7 +30,7 @@ class Check:
             if self.value >= 100
             else f"{self.value:.4g}"
         )
-        return f"{self.name} = {self.bound:g} {'passed' if self.passed else 'FAILED'}: {found}"
+        return f"{self.name} = {self.bound:.12g} {'passed' if self.passed else 'FAILED'}: {found}"
 
 
 def gate_checks(options: PublishOptions, draft: Forest, figures: Mapping[str, Any]) -> list[Check]:

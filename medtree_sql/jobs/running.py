@@ -226,7 +226,7 @@ class _Run:
             if reason := next((reason for reason, holds in objections.items() if holds), None):
                 self._say(f"{reference} was not published: {reason}. `medtree publish` can put it into service.")
                 return
-            plan = plan_publish(self.db, registry, job.name, draft.forest, job.table)
+            plan = plan_publish(self.db, registry, job.name, draft.number, job.table)
         carry_out(self.service, plan)
         self.outcome.published, self.outcome.version = True, plan.switch.version
         self._say(f"Published {reference}.")

@@ -22,6 +22,8 @@ def versions(registry: Registry, name: str | None) -> pd.DataFrame:
         own = publications.get(model["name"], [])
         done = [each for each in own if each.state == "done" and each.version == model["version"]]
         model["status"] = "live" if done and standing(own)[-1] is done[-1] else "retired" if done else "draft"
+        if any(each.state == "pending" and each.version == model["version"] for each in own):
+            model["status"] = "unconfirmed"
         model["published_at"] = done[-1].published_at if done else None
         metrics = json.loads(model.pop("metrics") or "{}")
         rows.append(model | {metric: metrics.get(metric) for metric in _METRICS})

@@ -64,16 +64,22 @@ def own_view(registry: Registry, name: str) -> tuple[Relation, Publication] | No
 
 
 def plan_publish(
-    db: Database, registry: Registry, name: str, forest: Forest, table: str | None, action: str = "publish"
+    db: Database, registry: Registry, name: str, model: Forest | int, table: str | None, action: str = "publish"
 ) -> Plan:
+    """`model` is a new model, or the number of one of the name's versions."""
     records, publications = registry.records, registry.publications(name)
     live = registry.live(name)
     existing, made_by = own_view(registry, name) or (None, None)
-    digests, digest = registry.digests(name), digest_of(stored_text(forest))
-    version = next((known for known in digests if digests[known] == digest), max(digests, default=0) + 1)
+    digests = registry.digests(name)
+    if isinstance(model, int):
+        forest, version = registry.forest(name, model), model
+    else:
+        forest, digest = model, digest_of(stored_text(model))
+        version = next((known for known in digests if digests[known] == digest), max(digests, default=0) + 1)
     if live and live.version != version:
         check_same_kind(name, registry.forest(name, live.version), forest)
-    if not (table := table or (live.source_table if live else None)):
+    fitted_on = forest.origin.table if isinstance(model, int) else None
+    if not (table := table or (live.source_table if live else fitted_on)):
         raise UsageError(f"Name the table that the view {name!r} is to score, with `table`.")
 
     mark = f"medtree_{uuid4().hex[:16]}"
@@ -111,7 +117,7 @@ def plan_rollback(db: Database, registry: Registry, name: str) -> Plan:
         state = f"version {stack[0].version} is the first that was published" if stack else "no version is live"
         raise MedtreeError(f"{name!r} has nothing to roll back to: {state}. To choose one, publish {name}@VERSION.")
     earlier = stack[-2]
-    return plan_publish(db, registry, name, registry.forest(name, earlier.version), earlier.source_table, "rollback")
+    return plan_publish(db, registry, name, earlier.version, earlier.source_table, "rollback")
 
 
 def carry_out(service: Service, plan: Plan) -> None:

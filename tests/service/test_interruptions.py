@@ -238,3 +238,35 @@ def test_a_duckdb_file_that_another_program_has_open(database):
         release.set()
         holder.join()
     assert assert_whole(database) == 2
+
+
+@on("sqlite")
+def test_a_full_disk_leaves_the_old_version(database):
+    source = published(database, 1)
+    engine = sqlalchemy.create_engine(f"sqlite:///{source}", poolclass=sqlalchemy.NullPool)
+    sqlalchemy.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA max_page_count = 1"))
+    with pytest.raises(medtree_sql.MedtreeError, match="disk space"):
+        medtree_sql.publish(standards(2), engine, name="limits")
+    assert (assert_whole(database), statuses(source)) == (1, ["live"])
+
+
+@on("postgresql", "mariadb", "mysql")
+def test_a_run_that_loses_its_lock_writes_no_more(database, tmp_path):
+    source = published(database, 1)
+    job = job_file(tmp_path, source, standards=STUDY, publish={"automatic": True, "min_rows": 1})
+
+    def end_the_other_sessions(line):
+        if database.engine == "postgresql":
+            others = f"pg_stat_activity WHERE datname = '{database.name}' AND pid <> pg_backend_pid()"
+            database.run(f"SELECT pg_terminate_backend(pid, 5000) FROM {others}")
+        else:
+            holder = database.query(
+                "SELECT IS_USED_LOCK(SHA2(CONCAT(HEX(DATABASE()), '.', HEX('medtree limits')), 256))"
+            )
+            database.run(*(f"KILL {int(session)}" for session in holder.iloc[:, 0].dropna()))
+
+    with pytest.raises(medtree_sql.MedtreeError, match=r"(?i)connection|killed"):
+        medtree_sql.run(job, tell=end_the_other_sessions)
+    assert statuses(source) == ["live"]
+    assert medtree_sql.run(job).published
+    assert list(medtree_sql.history(source)["runs"].outcome) == ["interrupted", "ok"]

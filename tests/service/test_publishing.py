@@ -282,6 +282,20 @@ def test_spark_keeps_its_registry_elsewhere(database, tmp_path):
     assert set(database.query("SELECT medtree_version FROM limits").medtree_version) == {1}
     assert statuses(registry) == ["live", "retired"]
 
+    def stop_before_confirming(connection, cursor, statement, *_):
+        if statement.startswith("UPDATE medtree_publications"):
+            raise KeyboardInterrupt
+
+    sqlalchemy.event.listen(sqlalchemy.Engine, "before_cursor_execute", stop_before_confirming)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            medtree_sql.publish("limits@2", spark, registry=registry)
+    finally:
+        sqlalchemy.event.remove(sqlalchemy.Engine, "before_cursor_execute", stop_before_confirming)
+    assert statuses(registry) == ["live", "unconfirmed"]
+    assert not medtree_sql.publish("limits@2", spark, registry=registry).changed
+    assert statuses(registry) == ["retired", "live"]
+
     table, name = f"{database.name}.claims", f"{database.name}.nightly"
     medtree_sql.publish(standards(1), database.connect_url, table, name, registry=registry)
     job = job_file(tmp_path, database.connect_url, name, table=table, registry=registry, score={"key": "id"})
