@@ -108,7 +108,8 @@ class Assembly:
                         children, split, codes[split.feature], Node(id, *self.figures[item])
                     )
                 first = id + len(waiting) + 1
-                nodes.append(Node(id, *self.figures[item], tuple(range(first, first + len(children))), split, *rest))
+                fields = (*self.figures[item], tuple(range(first, first + len(children))), split, *rest)
+                nodes.append(Node(id, *fields))
                 waiting.extend(children)
         groups, subtrees = self.data.census.groups, verdict.subtrees
         tree = Tree(groups.levels[self.grown.groups[place]] if groups else None, tuple(nodes), subtrees)

@@ -77,6 +77,8 @@ class Dataset:
         self.codings: list[Coding] = [coding for coding, _ in coded]
         self.grids = [coding for coding in self.codings if isinstance(coding, Grid)]
         self.packs, self.fields = packed([coding.size for coding in self.codings])
+        # The packs of a query all get the same room, but one very wide predictor does not set it for the rest.
+        self.pack_bits = min(max(pack.field.bits for pack in self.packs), _PACK_BITS)
         self.words = names(*(f"k{word}" for word in range(self.packs[-1].field.word + 1)))
         keys = {name: self._word(word, [code for _, code in coded]) for word, name in enumerate(self.words)}
         keys |= {Sql(f"x{grid.index}"): self.dialect.double(Sql(f"r.x{grid.index}")) for grid in self.grids}
@@ -106,9 +108,13 @@ class Dataset:
         """In each group: the main tree, then one for each fold."""
         return self.census.folds + 1
 
+    def needs_squares(self, feature: int) -> bool:
+        """Sums of squares serve F tests, and bound the gain within a bin."""
+        return self.roles.options.family == "chaid" or isinstance(self.codings[feature], Grid)
+
     @property
     def growth_sums(self) -> list[Sql]:
-        squares = self.grids or self.roles.options.family == "chaid"
+        squares = any(map(self.needs_squares, range(len(self.codings))))
         return [alias for alias in names("n", "w", "y1", *["y2"] * bool(squares)) if alias in self.rows.terms]
 
     def statistics(self, fetched: Arrays, index: np.ndarray, size: int) -> np.ndarray:

@@ -18,6 +18,7 @@ from medtree_sql.training.progress import Progress, unwatched
 from medtree_sql.training.risks import Risks, assess
 from medtree_sql.training.roles import resolve_roles
 from medtree_sql.training.validation import Validation, Verdict
+from medtree_sql.tree.bulk import collector_paused
 from medtree_sql.tree.forest import Forest, Origin
 from medtree_sql.tree.losses import Losses
 from medtree_sql.tree.nodes import Tree
@@ -41,9 +42,9 @@ def fit_forest(source: Source, options: FitOptions, progress: Progress = unwatch
     data = Dataset(source, roles)
     trees: list[Tree] = []
     for batch in grow_batches(data, progress):
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), collector_paused():
             assembly = Assembly(data, batch.grown, batch.risks, batch.alpha)
-        trees += [assembly.tree(place, verdict) for place, verdict in enumerate(batch.verdicts)]
+            trees += [assembly.tree(place, verdict) for place, verdict in enumerate(batch.verdicts)]
     now = datetime.now(UTC).isoformat(timespec="seconds")
     named = {column.name for column in (roles.target, roles.by, *roles.features) if column}
     return Forest(

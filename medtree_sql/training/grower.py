@@ -10,7 +10,7 @@ from medtree_sql.config import FitOptions
 from medtree_sql.training.choosing import Division, choose
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.descent import Descent, Standing
-from medtree_sql.training.placement import plant
+from medtree_sql.training.planting import plant
 from medtree_sql.training.stand_ins import StandIns
 from medtree_sql.tree.losses import Losses
 from medtree_sql.tree.search.cart import Cart
@@ -73,7 +73,8 @@ class Grower:
         self.uses_surrogates = (
             self.options.family == "cart" and self.options.max_surrogates > 0 and len(data.codings) > 1
         )
-        placed, histograms = plant(data, groups)
+        placed = plant(data, groups)
+        histograms = placed.histograms(count)
         roots = np.arange(count)
         self.tree, self.parent, self.stats = roots, np.full(count, -1), histograms[0].totals
         self.roots = [histogram.of_nodes(roots[:: data.trees]) for histogram in histograms]

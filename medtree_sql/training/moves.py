@@ -12,12 +12,13 @@ from medtree_sql.tree.search.rule import UNPLACED
 
 # A node's own split first, then its surrogates by rank. Each rank has a batch for each predictor.
 Tests = Sequence[Sequence[Splits]]
+Columns = dict[str, np.ndarray | list[bytes]]
 
 
 def code_of(data: Dataset, words: Sequence[int], rule: str, suffix: str = "") -> Sql:
     """The code of the predictor that a rule names by its word, shift and mask."""
-    word = choice(f"{rule}.word{suffix}", {word: f"w.{data.words[word]}" for word in sorted(set(words))})
-    return data.dialect.bits(word, Sql(f"{rule}.shift{suffix}"), Sql(f"{rule}.mask{suffix}"))
+    word = choice(f"{rule}word{suffix}", {word: f"w.{data.words[word]}" for word in sorted(set(words))})
+    return data.dialect.bits(word, Sql(f"{rule}shift{suffix}"), Sql(f"{rule}mask{suffix}"))
 
 
 def choice(selector: str, values: dict[int, str]) -> Sql:
@@ -55,12 +56,9 @@ class Move:
         tests: Tests,
         unplaced: np.ndarray,
     ) -> None:
-        self._data = data
+        self._data, self.has_test = data, node >= 0
         self._tests = _reachable(tests, len(unplaced))
-        self.rules: dict[str, np.ndarray | list[bytes]] = {
-            "p": position.astype(np.int32),
-            "base": base.astype(np.int32),
-        }
+        self.position, self.base = position.astype(np.int32), base.astype(np.int32)
         last_rank = np.zeros(len(unplaced), np.intp)
         for number, rank in enumerate(self._tests):
             for splits in rank:
@@ -69,17 +67,36 @@ class Move:
         open_nodes = [s.node[(s.table == UNPLACED).any(axis=1)] for rank in self._tests for s in rank]
         highest = max([highest, *(unplaced[nodes].max(initial=0) for nodes in open_nodes)])
         self._pass = int(highest) + 1  # the outcome that hands a row to the next test
-        self._bits = max(int(highest + (len(self._tests) > 1)).bit_length(), 1)
+        self.bits = max(int(highest + (len(self._tests) > 1)).bit_length(), 1)
+        self._columns: dict[str, np.ndarray] = {}
         for number, rank in enumerate(self._tests):
-            columns = self._columns(rank, np.where(last_rank == number, unplaced, self._pass))
-            self.rules |= {f"{name}{number}": values[node] for name, values in columns.items()}
-            self.rules[f"branches{number}"] = columns["branches"][node].tolist()
+            by_node = self._by_node(rank, np.where(last_rank == number, unplaced, self._pass))
+            self._columns |= {f"{name}{number}": values[node] for name, values in by_node.items()}
 
-    def _columns(self, rank: Sequence[Splits], unplaced: np.ndarray) -> dict[str, np.ndarray]:
+    @property
+    def rules(self) -> Columns:
+        """A row for each position."""
+        return {"p": self.position, "base": self.base} | self.test_columns(np.arange(len(self.position)))
+
+    def test_columns(self, rules: np.ndarray, prefix: str = "") -> Columns:
+        chosen = {prefix + name: values[rules] for name, values in self._columns.items()}
+        return {name: values.tolist() if values.dtype == object else values for name, values in chosen.items()}
+
+    def rule_at(self, positions: np.ndarray) -> np.ndarray:
+        order = np.argsort(self.position)
+        return order[np.searchsorted(self.position[order], positions)]
+
+    def contents(self) -> np.ndarray:
+        """A number for each rule, the same for rules whose tests are the same."""
+        numbers: dict[tuple[object, ...], int] = {}
+        rules = zip(self.has_test.tolist(), *(values.tolist() for values in self._columns.values()), strict=True)
+        return np.array([numbers.setdefault(rule, len(numbers)) for rule in rules])
+
+    def _by_node(self, rank: Sequence[Splits], unplaced: np.ndarray) -> dict[str, np.ndarray]:
         """By node, with one more at the end for positions that have no test."""
         data, count = self._data, len(unplaced) + 1
-        outcome_type = np.dtype(">u2" if self._bits > 8 else "u1")
-        columns = {name: np.zeros(count, np.int32) for name in ("word", "shift", "mask")}
+        outcome_type = np.dtype(">u2" if self.bits > 8 else "u1")
+        columns: dict[str, np.ndarray] = {name: np.zeros(count, np.int32) for name in ("word", "shift", "mask")}
         columns["branches"] = np.array([bytes(outcome_type.itemsize)] * count, object)
         if self._grids(rank):
             columns |= {name: np.full(count, -1, np.int32) for name in ("edge", "feature", "below", "above")}
@@ -98,25 +115,25 @@ class Move:
     def _grids(self, rank: Sequence[Splits]) -> list[int]:
         return [splits.feature for splits in rank if isinstance(self._data.codings[splits.feature], Grid)]
 
-    def outcome(self, rule: Sql) -> Sql:
-        """For the row `w` and its rule."""
+    def outcome(self, rule: str) -> Sql:
+        """For the row `w`. `rule` is what goes before the names of its rule's columns."""
         *earlier, last = [self._test(rank, rule, str(number)) for number, rank in enumerate(self._tests)] or ["0"]
         handed_on = "".join(f"NULLIF({test}, {self._pass}), " for test in earlier)
         return Sql(f"COALESCE({handed_on}{last})" if earlier else last)
 
-    def _test(self, rank: Sequence[Splits], rule: Sql, suffix: str) -> str:
-        data, branches = self._data, Sql(f"{rule}.branches{suffix}")
+    def _test(self, rank: Sequence[Splits], rule: str, suffix: str) -> str:
+        data, branches = self._data, Sql(f"{rule}branches{suffix}")
         code = code_of(data, [data.fields[splits.feature].word for splits in rank], rule, suffix)
-        if self._bits > 8:
+        if self.bits > 8:
             high, low = (data.dialect.byte_at(branches, Sql(f"(2 * {code} + {at})"), 8) for at in (0, 1))
             outcome = f"({high} * 256 + {low})"
         else:
-            outcome = data.dialect.byte_at(branches, code, self._bits)
+            outcome = data.dialect.byte_at(branches, code, self.bits)
         if grids := self._grids(rank):
             # Only in the threshold's own bin does the value itself have to be read.
-            value = choice(f"{rule}.feature{suffix}", {feature: f"w.x{feature}" for feature in grids})
-            exactly = f"CASE WHEN {value} < {rule}.cut{suffix} THEN {rule}.below{suffix} ELSE {rule}.above{suffix} END"
-            return f"CASE WHEN {code} = {rule}.edge{suffix} THEN {exactly} ELSE {outcome} END"
+            value = choice(f"{rule}feature{suffix}", {feature: f"w.x{feature}" for feature in grids})
+            exactly = f"CASE WHEN {value} < {rule}cut{suffix} THEN {rule}below{suffix} ELSE {rule}above{suffix} END"
+            return f"CASE WHEN {code} = {rule}edge{suffix} THEN {exactly} ELSE {outcome} END"
         return outcome
 
 

@@ -9,7 +9,8 @@ from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.grower import Grown
 from medtree_sql.training.moves import Move
-from medtree_sql.training.placement import Placed, upload_roots
+from medtree_sql.training.placement import Placed
+from medtree_sql.training.planting import upload_roots
 from medtree_sql.training.queries import names, summed, sums_query
 from medtree_sql.training.rows import Rows
 

@@ -75,7 +75,9 @@ class Validation:
         table = tidy(np.stack(columns))
         allowed = max(int((leaves <= (options.max_leaves or np.inf)).sum()), 1)
         if options.pruning != "none":
-            cost = costs[chosen_row(*table[2:4, :allowed], options.pruning == "1se") if is_validated else 0]
+            cost = costs[
+                chosen_row(table[2, :allowed], table[3, :allowed], options.pruning == "1se") if is_validated else 0
+            ]
         else:
             cost = _AS_GROWN if 1 + added.sum() <= (options.max_leaves or np.inf) else costs[allowed - 1]
         rows_of_table = zip(leaves.tolist(), np.maximum(costs, 0).tolist(), *table.tolist(), strict=True)

@@ -40,7 +40,7 @@ def refined(
     histograms = {
         f: replace(h, low=np.full(len(h), np.nan), high=np.full(len(h), np.nan)) for f, h in histograms.items()
     }
-    candidates, scratch = None, []
+    candidates, scratch = None, list[Sql]()
     while True:
         flags = promising(histograms)
         # What is promising only narrows, so later rounds need no bin that the first one passed over.
@@ -85,19 +85,20 @@ def _candidates(
         )
     columns = _stacked(parts)
     wanted = data.session.upload({**columns, "chosen": columns["chosen"].tolist()})
-    code = code_of(data, [data.fields[feature].word for feature in entries], "z")
+    code = code_of(data, [data.fields[feature].word for feature in entries], "z.")
     carried = [*placed.measures, *names("c") * bool(data.classes)]
-    select = render(
-        "train/candidates",
-        data.dialect,
-        scanned=placed.in_training([*data.words, *names(*(f"x{feature}" for feature in entries)), *carried]),
-        wanted=wanted,
-        code=code,
-        value=choice("z.feature", {feature: f"w.x{feature}" for feature in entries}),
-        chosen=data.dialect.byte_at(Sql("z.chosen"), code, 1),
-        carried=carried,
-    )
-    return [data.session.store(select), wanted]
+    with placed.rows_at(columns["p"], [*data.words, *names(*(f"x{f}" for f in entries)), *carried]) as scanned:
+        select = render(
+            "train/candidates",
+            data.dialect,
+            scanned=scanned,
+            wanted=wanted,
+            code=code,
+            value=choice("z.feature", {feature: f"w.x{feature}" for feature in entries}),
+            chosen=data.dialect.byte_at(Sql("z.chosen"), code, 1),
+            carried=carried,
+        )
+        return [data.session.store(select), wanted]
 
 
 def _divided(

@@ -176,7 +176,7 @@ class Values(Ordered):
         return len(self.values)
 
     def _bounds(self, histogram: Histogram, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return tuple(self.values[histogram.code[entries + step] - self.nullable] for step in (0, 1))  # type: ignore[return-value]
+        return tuple(self.values[histogram.code[entries + step] - self.nullable] for step in (0, 1))
 
     def _is_above(self, threshold: np.ndarray) -> np.ndarray:
         return self.values >= threshold[:, None]

@@ -117,6 +117,10 @@ class Wording:
         spell = spelt_date if self.forest.feature(condition.feature).type == "date" else label
         if math.isinf(condition.low) and math.isinf(condition.high):
             return _WORDS[self.language]["present"].format(name=name)
+        if self.forest.study and condition.feature in self.forest.study.zero_or_one:
+            held = [flag for flag in (0, 1) if condition.low <= flag < condition.high]
+            if len(held) == 1:
+                return f"{name} = {self.level(condition.feature, str(held[0]))}"
         if self.forest.study and self.forest.feature(condition.feature).type == "integer":
             return _whole_band(name, condition)
         if math.isinf(condition.low):

@@ -1,0 +1,124 @@
+"""Sharing the work of the fold trees, while they mostly agree.
+
+A cohort is the rows that stand at the same positions in all of a group's trees. While cohorts are few, a row carries
+only the id of its cohort, meets each distinct split once, and is summed once or twice instead of once for each tree.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from medtree_sql.sql.render import Sql, joined, render
+from medtree_sql.training.histograms import histograms
+from medtree_sql.training.moves import Columns, Move
+from medtree_sql.training.placement import Placed
+from medtree_sql.training.queries import names, sums_query
+from medtree_sql.tree.search.histogram import Histogram, ranks
+
+# With fewer rows to a cohort than this, its sums cost more than they save, and each tree gets a lane of its own.
+ROWS_PER_COHORT = 600
+_FEW_BUCKETS = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cohorts(Placed):
+    """The relation's p0 holds ids. Several ids may stand for one cohort."""
+
+    ids: np.ndarray
+    cohort: np.ndarray  # of each id
+    positions: np.ndarray  # cohorts by trees
+    rows: int
+
+    def stored(self) -> Placed:
+        return self
+
+    def moved(self, move: Move) -> Placed:
+        session = self.data.session
+        if move.bits * self.lanes + (len(self.ids) * self.lanes).bit_length() > 62:
+            return self._in_lanes().moved(move)
+        rule = move.rule_at(self.positions)
+        content = move.contents()[rule]
+        # Each cohort's distinct tests, and which of them each of its trees uses.
+        twin = (content[:, :, None] == content[:, None, :]).argmax(axis=2)
+        is_distinct = (twin == np.arange(self.lanes)) & move.has_test[rule]
+        test = np.take_along_axis(np.cumsum(is_distinct, axis=1) - 1, twin, axis=1)
+        tests = is_distinct.sum(axis=1)
+        room = 1 << (move.bits * tests)
+        base = np.cumsum(room) - room
+        columns: Columns = {"p": self.ids, "base": base[self.cohort], "tests": tests[self.cohort].astype(np.int32)}
+        distinct_first = np.take_along_axis(rule, np.argsort(~is_distinct, axis=1, kind="stable"), axis=1)
+        outcome = "0"
+        for number in range(tests.max()):
+            columns |= move.test_columns(distinct_first[self.cohort, number], f"t{number}_")
+            digit = self.data.dialect.bigint(move.outcome(f"r0.t{number}_"))
+            outcome += f" + CASE WHEN r0.tests > {number} THEN {digit} * {1 << (move.bits * number)} ELSE 0 END"
+        rules = session.upload(columns)
+        values = {"placed": self.relation, "rules": rules, "outcomes": [Sql(outcome)], "carried": self.carried}
+        relation = session.store(render("train/move", self.data.dialect, **values))
+        session.drop(rules, *self.scratch)
+        ids = np.sort(session.arrays(sums_query(session, relation, names("p0"), {}))["p0"].astype(np.int64))
+        old = np.searchsorted(base, ids, side="right") - 1
+        outcomes = ((ids - base[old])[:, None] >> (move.bits * np.maximum(test[old], 0))) & ((1 << move.bits) - 1)
+        positions, cohort = np.unique(
+            move.base[rule[old]] + outcomes * move.has_test[rule[old]], axis=0, return_inverse=True
+        )
+        moved = replace(self, relation=relation, scratch=(relation,), ids=ids, cohort=cohort, positions=positions)
+        return moved if len(positions) * ROWS_PER_COHORT <= self.rows else moved._in_lanes()
+
+    def _in_lanes(self) -> Placed:
+        lanes = {f"p{lane}": column.astype(np.int32) for lane, column in enumerate(self.positions[self.cohort].T)}
+        uploaded = self.data.session.upload({"id": self.ids, **lanes})
+        select = self._joined(uploaded, "w.p0", names(*lanes), self.carried)
+        fields = self.data, Sql(f"({select})"), self.lanes, self.terms, self.measures, self.tags
+        return Placed(*fields, (*self.scratch, uploaded))
+
+    def _joined(self, table: Sql, key: str, taken: Sequence[Sql], carried: Sequence[Sql], where: str = "") -> Sql:
+        values = {"table": table, "key": Sql(key), "taken": taken, "carried": carried, "where": Sql(where)}
+        return render("train/cohorts", self.data.dialect, placed=self.relation, **values)
+
+    @contextmanager
+    def rows_at(self, positions: np.ndarray, columns: Sequence[Sql]) -> Iterator[Sql]:
+        standing = self.positions[self.cohort]
+        at, lane = np.nonzero(np.isin(standing, positions))
+        table = {"id": self.ids[at], "p": standing[at, lane].astype(np.int32), "lane": lane.astype(np.int32)}
+        uploaded = self.data.session.upload(table)
+        yield self._joined(uploaded, "w.p0", names("p"), columns, "w.fold <> m.lane")
+        self.data.session.drop(uploaded)
+
+    def histograms(self, slots: int, mask: int = 1) -> list[Histogram]:
+        """Sums are taken in buckets, of which each slot's are added up."""
+        is_active = (self.positions & mask) == mask
+        number = ranks(is_active.any(axis=1))
+        cohorts, folds = number.max() + 1, np.arange(self.lanes)
+        cohort, lane = np.nonzero(is_active)
+        slot = self.positions[cohort, lane] >> 1
+        if cohorts * self.lanes <= _FEW_BUCKETS:
+            # A bucket for each cohort and fold. A tree takes all but its own fold's.
+            buckets = np.where(number[:, None] < 0, -1, number[:, None] * self.lanes + folds)
+            pair, fold = np.nonzero((folds != lane[:, None]) & (folds > 0))
+            summed = self._summed_in([buckets], cohorts * self.lanes)
+            return [sums.of_nodes(buckets[cohort[pair], fold]).merged(slot[pair], slots) for sums in summed]
+        # A bucket for each cohort, and one for the rows of each slot that its tree must not learn from.
+        whole = np.repeat(number[:, None], self.lanes, axis=1)
+        held_out = np.where(is_active, cohorts + (self.positions >> 1), -1)
+        found = []
+        for sums in self._summed_in([whole, held_out], cohorts + slots):
+            held = sums.of_nodes(cohorts + np.arange(slots))
+            found.append(sums.of_nodes(number[cohort]).merged(slot, slots).minus(held, held.node))
+        return found
+
+    def _summed_in(self, layers: list[np.ndarray], buckets: int) -> list[Histogram]:
+        """Each layer gives the bucket of each cohort's rows by fold, or -1."""
+        session, uploads = self.data.session, []
+        for layer in layers:
+            at, fold = np.nonzero(layer[self.cohort] >= 0)
+            bucket = layer[self.cohort[at], fold].astype(np.int32)
+            uploads.append(session.upload({"id": self.ids[at] * self.lanes + fold, "p": 2 * bucket + 1}))
+        selects = [self._joined(table, f"w.p0 * {self.lanes} + w.fold", names("p"), self._summed) for table in uploads]
+        found = histograms(
+            self.data, joined(selects, "\nUNION ALL\n"), max(buckets, 1), self.terms, self.measures, False
+        )
+        session.drop(*uploads)
+        return found
