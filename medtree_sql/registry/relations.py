@@ -59,7 +59,7 @@ def _find_in_spark(reader: Reader, path: tuple[str, ...]) -> Relation | None:
         for schema, name, temporary in reader.rows(Sql(f"SHOW {kind}{within}")):
             if name.lower() == path[-1].lower():
                 if kind == "TABLES" or temporary:
-                    return Relation((name,), None)
+                    return Relation((name,) if temporary else (schema, name), None)
                 shown = reader.rows(Sql(f"SHOW CREATE TABLE {reader.dialect.path((schema, name))}"))
                 return Relation((schema, name), shown[0][0])
     return None

@@ -20,7 +20,8 @@ def revision_of(session: Reader) -> str | None:
     """None if there is no registry, or only part of one."""
     if not find(session, (VERSION_TABLE,)):
         for table in (f"medtree_{table}" for table in _FIRST_TABLES):
-            if find(session, (table,)):
+            # Another command may have begun the registry since the first look.
+            if find(session, (table,)) and not find(session, (VERSION_TABLE,)):
                 raise MedtreeError(
                     f"There is a table {table} but no {VERSION_TABLE}. If it is part of a registry, restore "
                     f"{VERSION_TABLE} or grant SELECT on it. If it is your own, rename it."

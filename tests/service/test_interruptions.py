@@ -69,8 +69,8 @@ def assert_whole(database):
     version = live_version(database)
     versions = medtree_sql.models(database.source, "limits")
     assert list(versions.version[versions.status == "live"]) == [version]
-    groups = database.query("SELECT version, COUNT(*) AS n FROM medtree_groups GROUP BY version ORDER BY version")
-    assert list(groups.n) == list(versions.n_groups)
+    groups = database.query("SELECT * FROM medtree_groups WHERE name = 'limits'")
+    assert list(groups.groupby("version").size()) == list(versions.n_groups)
     return version
 
 
@@ -127,7 +127,11 @@ def test_killed_during_a_run(new_database, engine, tmp_path):
         database = new_database(engine)
         source = published(database, 1)
         job = job_file(
-            tmp_path, source, standards=STUDY, publish={"automatic": True, "min_rows": 1}, score={"key": "id"}
+            tmp_path,
+            source,
+            standards=STUDY | {"cv": 0, "max_depth": 2},
+            publish={"automatic": True, "min_rows": 1},
+            score={"key": "id"},
         )
         was_killed = killed_at(step, "run", job)
         assert assert_whole(database) in (1, 2)
@@ -156,7 +160,13 @@ def test_publishes_at_once_take_turns(database):
 @with_registry
 def test_runs_at_once_take_turns(database, tmp_path):
     source = published(database, 1)
-    job = job_file(tmp_path, source, standards=STUDY, publish={"automatic": True, "min_rows": 1}, score={"key": "id"})
+    job = job_file(
+        tmp_path,
+        source,
+        standards=STUDY | {"cv": 0, "max_depth": 2},
+        publish={"automatic": True, "min_rows": 1},
+        score={"key": "id"},
+    )
     processes = [start(None, "run", job) for _ in range(3)]
     assert [process.join() or process.exitcode for process in processes] == [0] * 3
     runs = database.query("SELECT * FROM medtree_runs ORDER BY started_at")
@@ -253,7 +263,9 @@ def test_a_full_disk_leaves_the_old_version(database):
 @on("postgresql", "mariadb", "mysql")
 def test_a_run_that_loses_its_lock_writes_no_more(database, tmp_path):
     source = published(database, 1)
-    job = job_file(tmp_path, source, standards=STUDY, publish={"automatic": True, "min_rows": 1})
+    job = job_file(
+        tmp_path, source, standards=STUDY | {"cv": 0, "max_depth": 2}, publish={"automatic": True, "min_rows": 1}
+    )
 
     def end_the_other_sessions(line):
         if database.engine == "postgresql":
