@@ -90,7 +90,7 @@ def _chunk(shape, seed, number, first, rows, missing, diseases):
 
 
 def write_claims(path, rows, shape="narrow", seed=1, missing=0.0, diseases=0):
-    """Write the table `claims`. Targets: payment, outcome (3 classes) and ward (30). NULLs go in every second predictor."""
+    """Write the table `claims`. Targets: payment, outcome (3 classes), ward (30). Every second predictor has NULLs."""
     Path(path).unlink(missing_ok=True)
     with duckdb.connect(str(path)) as connection:
         for number, first in enumerate(range(0, rows, _ROWS_AT_ONCE)):

@@ -47,6 +47,13 @@ class Model:
         return tables.splits(self.forest)
 
     @property
+    def standards(self) -> pd.DataFrame:
+        """The rows of standards.csv, for a model from `standards`."""
+        from medtree_sql.payments.tables import standards_table
+
+        return standards_table(self.forest, "en")
+
+    @property
     def left_out(self) -> dict[str, int]:
         """Rows that took no part in the fit, by reason."""
         return dict(self.forest.left_out)
@@ -90,6 +97,11 @@ class Model:
 
     def __repr__(self) -> str:
         return self.show()
+
+    def _repr_html_(self) -> str:
+        from medtree_sql.report.diagram import trees_html
+
+        return trees_html(self.forest, "en")
 
 
 def load(path: str | os.PathLike[str]) -> Model:

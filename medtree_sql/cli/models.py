@@ -33,7 +33,7 @@ def open_model(model: str, db: str | None) -> "Model":
 @model_argument
 @click.option(
     "--part",
-    type=click.Choice(["tree", "rules", "leaves", "pruning", "importance", "splits"]),
+    type=click.Choice(["tree", "rules", "leaves", "pruning", "importance", "splits", "standards"]),
     help="Print only this.",
 )
 @click.option("--group", help="Print only this disease's tree.")
@@ -46,6 +46,7 @@ def show(model: str, db: str | None, part: str | None, group: str | None, format
     medtree show model.json --part rules --lang zh
     """
     from medtree_sql.cli.printing import print_table, print_tables, say, say_notes
+    from medtree_sql.payments.tables import standards_table
     from medtree_sql.tree import tables, text
 
     forest = open_model(model, db).forest
@@ -60,6 +61,8 @@ def show(model: str, db: str | None, part: str | None, group: str | None, format
         "importance": lambda: tables.importance(forest),
         "splits": lambda: tables.splits(forest),
     }
+    if forest.study or part == "standards":
+        frames["standards"] = lambda: standards_table(forest, lang)
     if part in frames or (part and format_ != "table"):
         print_table(frames.get(str(part), frames["leaves"])(), format_)
     elif format_ != "table":
@@ -74,6 +77,8 @@ def show(model: str, db: str | None, part: str | None, group: str | None, format
         }
         if forest.fit_options.family != "cart":
             shown["Predictors at the root"] = frames["splits"]().query("node == 1")
+        if forest.study:
+            shown["Standards"] = frames["standards"]()[["group", "leaf", "n", "standard", "limit", "n_over"]]
         print_tables(shown)
         say_notes(forest.notes)
 

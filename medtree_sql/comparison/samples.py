@@ -83,7 +83,7 @@ def _sizes(options: CompareOptions, total: int) -> list[int]:
         raise MedtreeError(f"A sample of {sizes[0]} would have no test row. Give larger sizes, or a larger test_share.")
     if sum(sizes) * options.runs > limits.MAX_SAMPLED_ROWS or len(sizes) * options.runs > limits.MAX_GROUPS:
         raise MedtreeError(
-            f"The limits of a comparison are {limits.MAX_GROUPS:,} samples and {limits.MAX_SAMPLED_ROWS:,} rows in all. "
+            f"A comparison is limited to {limits.MAX_GROUPS:,} samples and {limits.MAX_SAMPLED_ROWS:,} rows in all. "
             "Ask for fewer runs or smaller sizes."
         )
     return sizes

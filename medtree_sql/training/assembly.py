@@ -118,7 +118,7 @@ class Assembly:
         return tree if verdict.cost is None else tree.pruned(verdict.cost)
 
     def _listed_codes(self, place: int) -> dict[str, list[str]]:
-        """The codes in the group's training rows, for predictors that have few. A cap on leaves leaves no room for them."""
+        """The codes in the group's training rows, where they are few and no cap on leaves forbids listing them."""
         if self.data.roles.options.max_leaves:
             return {}
         return {

@@ -127,6 +127,7 @@ def _ready_folds(reader: Reader, rows: Rows) -> Listing:
     values = distinct_values(reader.source.session, rows.relation, Sql("ready"), limits.MAX_FOLDS, "fold > 0")
     if not 2 <= len(values) <= limits.MAX_FOLDS:
         raise MedtreeError(
-            f"The fold column {column.name!r} must have 2 to {limits.MAX_FOLDS} values. To hash a column into folds, use key."
+            f"The fold column {column.name!r} must have 2 to {limits.MAX_FOLDS} values. "
+            "To hash a column into folds, use key."
         )
     return Listing.of(values, column.type, column.name)

@@ -1,8 +1,8 @@
 """Taking the rows down one level, and getting the children's histograms.
 
 Each node's largest child is never scanned: its sums are its parent's less its siblings'. A node has `slots` odd
-positions, for its other children, after an even one for the largest. Where a split cannot place some training rows, every
-node gets a further slot in which they wait for its surrogates.
+positions, for its other children, after an even one for the largest. Where a split cannot place some training rows,
+every node gets a further slot in which they wait for its surrogates.
 """
 
 from dataclasses import dataclass

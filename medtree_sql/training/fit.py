@@ -99,7 +99,7 @@ def _notes(trees: list[Tree], options: FitOptions, has_classes: bool) -> Iterato
     if unvalidated := [
         tree for tree in trees if options.cv and tree.root.children and tree.subtrees[0].cv_risk is None
     ]:
-        yield f"All rows fall in one fold{of(unvalidated)}, so no split could be cross-validated. Use a key that varies."
+        yield f"All rows fall in one fold{of(unvalidated)}, so no split could be validated. Use a key that varies."
     pruned = [tree for tree in trees if 1 in tree.stops and tree not in unvalidated and options.max_leaves != 1]
     if pruned:
         remedy = "If one class is rare, priors=equal or costs will weigh it more. " * has_classes

@@ -143,7 +143,7 @@ class Grower:
         self.stats = np.concatenate([self.stats, children], axis=1)
 
     def _wants_stand_ins(self, division: Division, tree: np.ndarray) -> np.ndarray:
-        """A main tree keeps surrogates everywhere. A fold's tree needs them only where its split may not place a row."""
+        """A main tree keeps surrogates everywhere; a fold's tree, only where its split may not place a row."""
         wants = tree % self.data.trees == 0
         for splits in division.splits:
             wants[splits.node] |= (splits.table == UNPLACED).any(axis=1)

@@ -17,7 +17,7 @@ _PACKS_WORTH_A_COPY = 4
 def histograms(
     data: Dataset, rows: Sql, slots: int, terms: dict[Sql, Sql], measures: list[Sql], is_cheap: bool
 ) -> list[Histogram]:
-    """`rows` selects a position `p`, whose slot is p // 2, with words, measures and class. It may be cheap to repeat."""
+    """`rows` selects a position `p`, whose slot is p // 2, with words, measures and class."""
     dialect, session, found = data.dialect, data.session, dict[int, Histogram]()
     named_once = not (session.can_store and dialect.shares_ctes)
     for bits, alike in groupby(data.packs, lambda pack: max(pack.field.bits, data.pack_bits)):

@@ -91,7 +91,7 @@ def _respelt(options: FitOptions, source: Source) -> FitOptions:
 def _usable(column: Column, role: str) -> Column:
     if column.type == "other":
         raise MedtreeError(
-            f"The column {column.name!r} cannot be {role}: it is not a number, text, date or boolean. Cast it in a view."
+            f"The column {column.name!r} cannot be {role}: it is no number, text, date or boolean. Cast it in a view."
         )
     return column
 
@@ -113,7 +113,7 @@ def _check_features(features: tuple[Feature, ...], options: FitOptions, table: s
         raise MedtreeError(" ".join([f"There is no usable predictor in {table}.", *notes, "Name some with features."]))
     if len(features) > limits.MAX_PREDICTORS:
         raise MedtreeError(
-            f"There are {len(features):,} predictors, and the limit is {limits.MAX_PREDICTORS}. Name fewer with features."
+            f"There are {len(features):,} predictors; the limit is {limits.MAX_PREDICTORS}. Name fewer with features."
         )
     by_name = {feature.name: feature for feature in features}
     for option, name in [("first_split", options.first_split), *(("cuts", name) for name in options.cuts)]:

@@ -142,6 +142,6 @@ class Reader:
 
 def too_many_classes(target: str) -> MedtreeError:
     return MedtreeError(
-        f"The target {target!r} has more than {limits.MAX_CLASSES} classes, which is the limit. It may be an identifier "
-        "or an amount. Choose another target, or pool its codes in a view."
+        f"The target {target!r} has more than {limits.MAX_CLASSES} classes, which is the limit. "
+        "It may be an identifier or an amount. Choose another target, or pool its codes in a view."
     )

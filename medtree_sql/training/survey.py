@@ -1,4 +1,4 @@
-"""Choosing default predictors. The first rows only name suspects; all rows decide, so that row order does not matter."""
+"""Choosing default predictors. The first rows only name suspects; all rows decide, in whatever order."""
 
 import math
 import re

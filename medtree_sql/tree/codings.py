@@ -184,7 +184,7 @@ class Values(Ordered):
 
 @dataclass(frozen=True)
 class Grid(Ordered):
-    """Bins of equal width, the outer two open. Tables have two more columns: below and above the threshold in its bin."""
+    """Bins of equal width, the outer two open. Tables have two more columns, for each side of the cut in its bin."""
 
     origin: float
     factor: float  # bins per unit
@@ -195,7 +195,7 @@ class Grid(Ordered):
         return self.bins
 
     def bin_of(self, values: np.ndarray) -> np.ndarray:
-        """As the database works it out: one subtraction and one multiplication of doubles give the same result anywhere."""
+        """As the database works it out: subtracting and multiplying doubles gives the same result anywhere."""
         return np.clip((values - self.origin) * self.factor, 0, self.bins - 1).astype(np.intp)
 
     def _bounds(self, histogram: Histogram, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
