@@ -1,12 +1,12 @@
 """PostgreSQL: one REPEATABLE READ transaction, whose rollback also removes every temporary table."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from medtree_sql.columns import Column, ColumnHints
 from medtree_sql.db.catalog import find_table
-from medtree_sql.db.session import Table, Upload, upload_kind
+from medtree_sql.db.session import Result, Table, Upload, upload_kind
 from medtree_sql.db.sqlalchemy_session import SQLAlchemySession, cells
 from medtree_sql.errors import DatabaseError
 from medtree_sql.sql.dialects import dialect_named
@@ -32,6 +32,7 @@ _TYPES = {"int32": "int4", "int64": "int8", "float64": "float8", "bytes": "bytea
 
 class PostgreSQLSession(SQLAlchemySession):
     dialect = dialect_named("postgresql")
+    _loops = False
 
     @contextmanager
     def reading(self, name: str | None, hints: ColumnHints, scratch: bool) -> Iterator[Table]:
@@ -64,6 +65,13 @@ class PostgreSQLSession(SQLAlchemySession):
             tuple(row[0] for row in key) if all(row[3] for row in key) else (),
             path=path,
         )
+
+    def run(self, statement: Sql, work: Callable[[Sql], Result]) -> Result:
+        # Scoring needs nested loops. Forbidding them there adds a cost per row that swamps every other choice.
+        if (scores := "CROSS JOIN LATERAL" in statement) != self._loops:
+            self._loops = scores
+            super().run(Sql(f"SET LOCAL enable_nestloop = {scores}"), self._execute)
+        return super().run(statement, work)
 
     def _cancel(self) -> None:
         self._driver.cancel()

@@ -17,7 +17,6 @@ from tests.servers import on
 
 CLAIMS = claims(300)
 JOB = {"target": "payment", "log": True, "features": FEATURES, "key": "id", "max_depth": 2, "cv": 2}
-ENDLESS = Sql("SELECT SUM(a.id + b.id + c.id + d.id + e.id) FROM t a, t b, t c, t d, t e")
 RUNNING = {
     "postgresql": "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()",
     "mariadb": "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()",
@@ -40,6 +39,13 @@ def writing(database):
         database.append(CLAIMS[:20].assign(id=CLAIMS.id[:20] + 10_000))
 
     return write
+
+
+def endless(database):
+    # A Spark task notices that it is cancelled only between the rows that it reads.
+    if database.engine == "spark":
+        return Sql("SELECT MAX(hash(id)) FROM range(1000000000000000)")
+    return Sql("SELECT SUM(a.id + b.id + c.id + d.id + e.id) FROM t a, t b, t c, t d, t e")
 
 
 def wait_until_idle(database):
@@ -102,7 +108,7 @@ def test_a_timeout_cancels_the_statement(database):
     with opened(database.put(pd.DataFrame({"id": range(1000)}), "t"), "t") as source:
         source.session._timeout = 0.3  # opening a cold engine may itself take longer
         with pytest.raises(MedtreeError, match=r"over 0\.3 s and was cancelled"):
-            source.session.rows(ENDLESS)
+            source.session.rows(endless(database))
         source.session._timeout = None
     wait_until_idle(database)
 
@@ -112,7 +118,7 @@ def test_ctrl_c_cancels_the_statement(database):
     with pytest.raises(KeyboardInterrupt), opened(source, "t") as source:
         source.session.store(Sql("SELECT id FROM t"))
         threading.Timer(0.3, _thread.interrupt_main).start()
-        source.session.rows(ENDLESS)
+        source.session.rows(endless(database))
     wait_until_idle(database)
     if database.engine == "spark":
         assert database.query("SHOW TABLES").tableName.tolist() == ["t"]
