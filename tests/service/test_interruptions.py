@@ -79,14 +79,20 @@ def assert_mended(database):
     assert database.query("SELECT * FROM medtree_runs WHERE outcome = 'running'").empty
 
 
+def fresh_databases(new_database, engine):
+    while True:
+        yield (database := new_database(engine))
+        if engine in ("mariadb", "mysql"):  # their catalogs slow down with each database
+            database.run(f"DROP DATABASE {database.name}")
+
+
 each_engine = pytest.mark.parametrize("engine", engines(*REGISTRIES))
 
 
 @pytest.mark.slow
 @each_engine
 def test_killed_during_the_migration_and_first_publish(new_database, engine):
-    for step in count():
-        database = new_database(engine)
+    for step, database in enumerate(fresh_databases(new_database, engine)):
         source = database.put(claims(60))
         was_killed = killed_at(step, "publish", standards(1), source, "claims", "limits")
         if "live" in set(medtree_sql.models(source).status):
@@ -103,8 +109,7 @@ def test_killed_during_the_migration_and_first_publish(new_database, engine):
 @pytest.mark.parametrize("command", [pytest.param("publish", marks=pytest.mark.slow), "rollback"])
 def test_killed_during_a_switch(new_database, engine, command):
     seen = set()
-    for step in count():
-        database = new_database(engine)
+    for step, database in enumerate(fresh_databases(new_database, engine)):
         source = published(database, 1, 2)
         arguments, wanted = (
             ((standards(3), source, None, "limits"), 3) if command == "publish" else (("limits", source), 1)
@@ -123,8 +128,7 @@ def test_killed_during_a_switch(new_database, engine, command):
 @pytest.mark.slow
 @each_engine
 def test_killed_during_a_run(new_database, engine, tmp_path):
-    for step in count():
-        database = new_database(engine)
+    for step, database in enumerate(fresh_databases(new_database, engine)):
         source = published(database, 1)
         job = job_file(
             tmp_path,
