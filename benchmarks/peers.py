@@ -33,7 +33,8 @@ def grow_xgboost(x, y, fold, is_code, classes):
 
     # One tree that fits the class indicators by least squares is a Gini tree.
     target = np.eye(classes, dtype=np.float32)[y] if classes else y
-    kinds = np.where(is_code, "c", "q").tolist()
+    # Such a tree cannot take codes, which are then read as numbers.
+    kinds = np.where(np.array(is_code) & (not classes), "c", "q").tolist()
     matrix = xgboost.QuantileDMatrix(x, target, feature_types=kinds, enable_categorical=True)
     settings = {"max_depth": DEPTH, "eta": 1, "lambda": 0, "min_child_weight": LEAF}
     settings |= {"multi_strategy": "multi_output_tree"} if classes else {}
@@ -110,7 +111,8 @@ def in_rpart(path, target):
     script = f"""
         claims <- read.csv(commandArgs(TRUE)[1], stringsAsFactors = TRUE, na.strings = "")
         parts <- split(claims[names(claims) != "part"], claims$part)
-        control <- rpart::rpart.control(2 * {LEAF}, {LEAF}, cp = 0, maxsurrogate = 0, xval = {FOLDS}, maxdepth = {DEPTH})
+        control <- rpart::rpart.control(2 * {LEAF}, {LEAF}, cp = 0, maxsurrogate = 0,
+                                        xval = {FOLDS}, maxdepth = {DEPTH})
         took <- system.time(trees <- lapply(parts, function(rows) rpart::rpart(y ~ ., rows, control = control)))
         cat(took[["elapsed"]], sum(sapply(trees, function(tree) sum(residuals(tree) ^ 2))) / nrow(claims))
     """

@@ -70,7 +70,7 @@ def show(model: str, db: str | None, part: str | None, group: str | None, format
     elif part:
         say({"tree": text.describe, "rules": text.if_then_rules}[part](forest, lang))
     else:
-        say(f"{text.describe(forest, lang)}\n\nRules\n{text.if_then_rules(forest, lang)}\n")
+        say(f"{text.describe(forest, lang)}\n\n{text.heading('Rules', lang)}\n{text.if_then_rules(forest, lang)}\n")
         shown = {
             "Pruning (all rows: --part pruning)": _near_chosen(frames["pruning"]()),
             "Importance": frames["importance"](),
@@ -78,8 +78,8 @@ def show(model: str, db: str | None, part: str | None, group: str | None, format
         if forest.fit_options.family != "cart":
             shown["Predictors at the root"] = frames["splits"]().query("node == 1")
         if forest.study:
-            shown["Standards"] = frames["standards"]()[["group", "leaf", "n", "standard", "limit", "n_over"]]
-        print_tables(shown)
+            shown["Standards"] = frames["standards"]().filter(["group", "leaf", "n", "standard", "limit", "n_over"])
+        print_tables({text.heading(title, lang): frame for title, frame in shown.items()})
         say_notes(forest.notes)
 
 

@@ -1,6 +1,7 @@
 """Trees and IF-THEN rules as plain text."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from medtree_sql.config import Language
@@ -28,13 +29,35 @@ _WORDS = {
         "by": "，按 {by} 分别建树",
         "left out": "未纳入 {rows:,} 例：{reason}",
         "withheld": "不予显示",
+        "Rules": "规则",
+        "Pruning (all rows: --part pruning)": "剪枝（全部行见 --part pruning）",
+        "Importance": "重要性",
+        "Predictors at the root": "根节点处的各预测变量",
+        "Standards": "支付标准",
         "node": "{n:,} 例，{prediction}",
         "rule": "如果 {rule} 则 {target} = {prediction}",
         "strength": "（支持度 {support:.1%}，置信度 {confidence:.1%}）",
         "size": "（支持度 {support:.1%}）",
     },
 }
+_REASONS = {
+    "every predictor is NULL": "所有预测变量均缺失",
+    "the weight (.*) is zero or NULL": r"权重 \1 为零或缺失",
+    "(.*) is zero or negative, so it has no logarithm": r"\1 为零或负数，无法取对数",
+    "(.*) is NULL": r"\1 缺失",
+}
 _LEVELS_SHOWN = 8
+
+
+def heading(english: str, language: Language) -> str:
+    return _WORDS[language].get(english, english)
+
+
+def _reason(english: str, language: Language) -> str:
+    for pattern, chinese in _REASONS.items() if language == "zh" else ():
+        if found := re.fullmatch(pattern, english):
+            return found.expand(chinese)
+    return english
 
 
 def headline(forest: Forest, language: Language = "en") -> list[str]:
@@ -48,7 +71,10 @@ def headline(forest: Forest, language: Language = "en") -> list[str]:
         by=words["by"].format(by=wording.column(forest.by.name)) if forest.by else "",
         rows=forest.rows_used,
     )
-    return [title, *(words["left out"].format(rows=n, reason=reason) for reason, n in forest.left_out.items())]
+    return [
+        title,
+        *(words["left out"].format(rows=n, reason=_reason(reason, language)) for reason, n in forest.left_out.items()),
+    ]
 
 
 def describe(forest: Forest, language: Language = "en") -> str:
