@@ -105,3 +105,9 @@ def test_pruning_leaves_no_stale_limit():
 def test_options_at_odds_are_refused(options):
     with pytest.raises(medtree_sql.errors.UsageError):
         medtree_sql.standards(claims(), **STUDY | options)
+
+
+def test_a_flag_of_zeros_and_ones_is_worded_with_its_names():
+    frame = claims().assign(surgery=lambda rows: (rows["surgery"] == "yes").astype(int))
+    options = STUDY | {"features": "surgery", "by": None, "value_labels": {"surgery": {"1": "operated"}}}
+    assert list(medtree_sql.standards(frame, **options).leaves["rule"]) == ["surgery = 0", "surgery = operated"]
