@@ -74,6 +74,7 @@ def test_scripts_keep_text_as_text(database):
     assert medtree_sql.load_registered(name, database.source).forest == model.forest
 
 
+@pytest.mark.slow
 @on("mariadb", "mysql")
 def test_the_script_of_an_event(database, tmp_path):
     table, name, model = hostile_fund(database)

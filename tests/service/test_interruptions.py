@@ -179,7 +179,7 @@ def test_runs_at_once_take_turns(database, tmp_path):
     assert statuses(source) == ["retired", "live"]
 
 
-@with_registry
+@with_registry_slowly
 def test_a_held_lock_gives_its_own_exit_status(database, tmp_path):
     source = published(database, 1, 2)
     job = job_file(tmp_path, source, wait=0, score={"key": "id"})
@@ -190,7 +190,7 @@ def test_a_held_lock_gives_its_own_exit_status(database, tmp_path):
     assert medtree_sql.run(job).version == 2
 
 
-@on("sqlite", "postgresql", "mariadb", "mysql")
+@pytest.mark.parametrize("database", ONE_QUICK[1:], indirect=True)  # DuckDB allows no reader beside a writer
 def test_a_reader_always_sees_one_whole_version(database):
     source = published(database, 1, 2)
     query = (
@@ -264,6 +264,7 @@ def test_a_full_disk_leaves_the_old_version(database):
     assert (assert_whole(database), statuses(source)) == (1, ["live"])
 
 
+@pytest.mark.slow
 @on("postgresql", "mariadb", "mysql")
 def test_a_run_that_loses_its_lock_writes_no_more(database, tmp_path):
     source = published(database, 1)

@@ -86,7 +86,7 @@ def test_gates_that_measured_nothing_publish_nothing(database, tmp_path):
     assert medtree_sql.run(job).version is None
 
 
-@on("duckdb")
+@on("sqlite")
 def test_a_job_does_not_undo_a_rollback(database, tmp_path):
     source = published(database, 1)
     job = job_file(tmp_path, source, standards=STUDY, publish={"automatic": True, "min_rows": 1})

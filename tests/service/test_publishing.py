@@ -1,6 +1,7 @@
 """Publishing, rolling back and listing, on each engine that keeps a registry."""
 
 import json
+from datetime import date
 from importlib.resources import files
 from pathlib import Path
 
@@ -309,3 +310,32 @@ def test_the_known_revisions_are_those_in_migrations():
 
     scripts = ScriptDirectory(str(files("medtree_sql.migrations")))
     assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == schema.REVISIONS
+
+
+@with_registry_slowly
+@pytest.mark.parametrize("by", [True, date(2024, 1, 31), 7])
+def test_deep_trees_and_groups_that_are_not_text(database, tmp_path, by):
+    frame = pd.DataFrame({"id": range(60), "x": range(60), "period": by, "y": [10.0, 20.0] * 30})
+    source = database.put(frame)
+    deep = {"max_depth": None, "min_samples_leaf": 1, "min_samples_split": 2, "cv": 0}
+    model = medtree_sql.fit(source, "claims", target="y", features="x", by="period", **deep)
+    medtree_sql.publish(model, source, "claims", "limits")
+    assert (
+        medtree_sql.run(job_file(tmp_path, source, score={"key": "id"}, drift={"max_group_shift": 0.0})).status == "ok"
+    )
+    joined = database.query(
+        "SELECT g.prediction FROM limits_scored s JOIN medtree_groups g "
+        "ON g.group_value = s.medtree_group AND g.leaf = s.medtree_leaf ORDER BY s.id"
+    )
+    assert list(joined.prediction) == list(frame.y)
+    assert medtree_sql.diff(model, model, source, "claims").impact["new_money"] == 900
+
+
+@on("sqlite")
+def test_a_row_that_id3_keeps_at_a_node_has_a_rule_too(database):
+    model = medtree_sql.fit(claims(), target="surgery", features="ward", algorithm="id3", cv=0)
+    source = database.put(claims(3).assign(ward=["A", "new", None]))
+    medtree_sql.publish(model, source, "claims", "limits")
+    rows = database.query("SELECT * FROM limits v JOIN medtree_groups g ON g.leaf = v.medtree_leaf ORDER BY id")
+    assert list(rows.predicted_class) == list(rows.medtree_prediction)
+    assert ["missing or new" in rule for rule in rows.rule] == [False, True, True]

@@ -223,3 +223,28 @@ def test_the_windows_task_is_well_formed(words):
 def test_a_line_break_in_the_path_is_refused():
     with pytest.raises(medtree_sql.MedtreeError, match="control character"):
         entries.run_command(Path("job\n* * * * * true"))
+
+
+@pytest.mark.slow
+@on("postgresql", "mariadb", "mysql")
+def test_the_documented_rights_are_enough(database, tmp_path):
+    home = with_scheduler(database)
+    database.put(claims())
+    owner = database.reader()
+    user = sqlalchemy.make_url(owner).username
+    if database.engine == "postgresql":
+        database.run(f"GRANT CREATE ON SCHEMA public TO {user}")
+        home.run(
+            f"GRANT USAGE ON SCHEMA cron TO {user}", f"GRANT EXECUTE ON FUNCTION cron.schedule_in_database TO {user}"
+        )
+    else:
+        database.run(
+            f"GRANT CREATE, INSERT, UPDATE, CREATE VIEW, DROP, SHOW VIEW, EVENT ON {database.name}.* TO {user}"
+        )
+    for version in (1, 2):
+        medtree_sql.publish(standards(version), owner, "claims", "limits")
+    job = job_file(tmp_path, owner, score={"key": "id"}, schedule=SCORING["schedule"] | {"score": "daily 02:00"})
+    assert medtree_sql.run(job).rows_scored == 600
+    medtree_sql.schedule(job)
+    assert list(medtree_sql.scheduled(job).active) == [True]
+    assert medtree_sql.unschedule(job)
