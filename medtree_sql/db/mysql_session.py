@@ -4,7 +4,8 @@ Filling a temporary table ignores a snapshot and locks the rows read, except und
 may make one copies the needed columns in a single statement. Any other holds a snapshot and uses subqueries.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, TextIO
 
@@ -15,7 +16,7 @@ from medtree_sql.columns import Column, ColumnHints, ColumnType
 from medtree_sql.config import SourceOptions
 from medtree_sql.db.catalog import find_table
 from medtree_sql.db.connecting import dialect_of
-from medtree_sql.db.session import Table, Upload, upload_kind
+from medtree_sql.db.session import Batches, Result, Table, Upload, upload_kind
 from medtree_sql.db.sqlalchemy_session import SQLAlchemySession, cells
 from medtree_sql.errors import DatabaseError
 from medtree_sql.sql.render import Sql, joined, render
@@ -31,6 +32,7 @@ _UPLOAD_TYPES = {"int32": "INT", "int64": "BIGINT", "float64": "DOUBLE"}
 _KEPT_MODES = {"ANSI_QUOTES", "PIPES_AS_CONCAT", "NO_BACKSLASH_ESCAPES"}
 # For stored rows and for small uploads. The first pair is several times faster, but a hosted server may forbid it.
 _ENGINES = (("MyISAM", "MEMORY"), ("InnoDB", "InnoDB"))
+_SCRATCH_NAME = re.compile(r"medtree_[0-9a-f]{8}_\d+")
 _SMALL_BYTES = 64 << 20
 _STATEMENT_CHARACTERS = 1_000_000
 _KEY_CHARACTERS = 240
@@ -43,6 +45,7 @@ class MySQLSession(SQLAlchemySession):
         assert dialect
         self.dialect = dialect
         self._id = 0
+        self._named: dict[Sql, Sql] = {}
 
     @contextmanager
     def reading(self, name: str | None, hints: ColumnHints, scratch: bool) -> Iterator[Table]:
@@ -104,6 +107,32 @@ class MySQLSession(SQLAlchemySession):
     def _cancel(self) -> None:
         with self.connection.engine.connect() as other:
             other.exec_driver_sql(f"KILL QUERY {self._id}")
+
+    def store(self, query: Sql) -> Sql:
+        """Without temporary tables, a WITH query: planning nested subqueries takes twice as long for each level."""
+        if self.can_store:
+            return super().store(query)
+        name = next(self._scratch_names)
+        # A LIMIT has it built once. Merged into its reader, a chain of joins is run again for each pack of predictors.
+        self._named[name] = query if re.search(r"\bLIMIT \d+$", query) else Sql(f"{query}\n{self.dialect.fence}")
+        return name
+
+    def run(self, statement: Sql, work: Callable[[Sql], Result]) -> Result:
+        return super().run(self._with_named(statement), work)
+
+    def _batches(self, query: Sql, size: int) -> Batches:
+        return super()._batches(self._with_named(query), size)
+
+    def _with_named(self, query: Sql) -> Sql:
+        used, definitions = set(_SCRATCH_NAME.findall(query)), []
+        for name, definition in reversed(self._named.items()):
+            if name in used:
+                used.update(_SCRATCH_NAME.findall(definition))
+                definitions.append(f"{name} AS (\n{definition}\n)")
+        if not definitions:
+            return query
+        rest = f",\n{query.removeprefix('WITH ')}" if query.startswith("WITH ") else f"\n{query}"
+        return Sql(f"WITH {', '.join(reversed(definitions))}{rest}")
 
     def _store(self, name: Sql, query: Sql) -> None:
         self._create(name, f"ENGINE = {self._engine} AS\n{query}")

@@ -66,12 +66,16 @@ class SparkSession(Session):
         super().__init__(options, log)
         self._spark, self._name = spark, name
         self._tag = f"medtree-{uuid4().hex}"
+        # A classic session's own tags cannot be cancelled from another thread, but its context's can.
+        context = vars(spark).get("_sc")
+        self._add_tag = context.addJobTag if context else spark.addTag
+        self._cancel_tag = context.cancelJobsWithTag if context else spark.interruptTag
         self._frames: dict[Sql, Any] = {}
 
     @contextmanager
     def reading(self, name: str | None, hints: ColumnHints, scratch: bool) -> Iterator[Table]:
         # A tag belongs to the thread that runs the statements, so cancelling by it spares the caller's other jobs.
-        self._wait(lambda: self._spark.addTag(self._tag))
+        self._wait(lambda: self._add_tag(self._tag))
         table = self.table(name)
         try:
             with self._unchanged(table, hints):
@@ -99,7 +103,7 @@ class SparkSession(Session):
         return worded(text, self._name, [])
 
     def _cancel(self) -> None:
-        self._spark.interruptTag(self._tag)
+        self._cancel_tag(self._tag)
 
     def _execute(self, statement: Sql) -> None:
         self._spark.sql(statement)

@@ -106,3 +106,14 @@ def test_predict_never_writes_over_its_input(database, tmp_path):
         medtree_sql.predict(model_of([1, 2]), tmp_path / "new.csv", output=tmp_path / "new.csv")
     with pytest.raises(MedtreeError, match="holds text values, but the model was fitted on integer"):
         medtree_sql.predict(model_of([1, 2]), database.put(pd.DataFrame({"x": ["n/a"]})))
+
+
+def test_the_commands_of_the_guide(request, tmp_path, monkeypatch):
+    guide = (request.config.rootpath / "docs/guides/scoring.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    claims(300).rename(columns={"病种": "disease", "select": "surgery", "stay %": "stay"}).to_csv(
+        "claims.csv", index=False
+    )
+    shown = [medtree(*line.split()[1:]).output for line in guide.split("```sh\n")[1].split("```")[0].splitlines()]
+    assert "300 rows" in shown[1]
+    assert (tmp_path / "view.sql").read_text(encoding="utf-8").startswith('CREATE VIEW "fund"."claims_scored"')

@@ -128,9 +128,11 @@ def test_a_file_that_is_no_database(tmp_path):
 
 @on("spark")
 def test_spark_connect(database, expected):
+    endless = "id < (SELECT MAX(hash(id)) FROM range(1000000000000000))"
     database.put(CLAIMS)
     assert_same_trees(medtree_sql.fit(database.connect_url, f"{database.name}.claims", **JOB), expected)
     assert len(medtree_sql.predict(expected, database.connect_url, f"{database.name}.claims")) == len(CLAIMS)
+    assert "was cancelled" in refusal(database.connect_url, f"{database.name}.claims", where=endless, timeout=5)
     assert "server is running" in refusal(f"sc://127.0.0.1:{free_port()}/;user_id={PASSWORD}", "claims")
 
 

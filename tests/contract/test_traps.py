@@ -62,6 +62,13 @@ def test_forty_alternating_classes(database):
     assert through_view(database, fitted(database, range(1, 41), y)).medtree_prediction.tolist() == y
 
 
+@on("postgresql", "mariadb", "mysql")
+def test_forty_alternating_classes_with_select_alone(database):
+    frame = pd.DataFrame({"x": range(40), "y": ["odd", "even"] * 20})
+    database.put(frame)
+    assert medtree_sql.fit(database.reader(), "claims", **EXACT).predict(frame).tolist() == frame.y.tolist()
+
+
 def test_a_branch_of_1200_codes(database):
     y = ["a"] * 1200 + ["b"] * 1201
     model = fitted(database, [f"C{at}" for at in range(len(y))], y)
