@@ -23,7 +23,7 @@ _REMEDIES = {
     "no space left|disk is full|table .* is full": "Free some disk space, and try again.",
     "conflict with recovery": "The replica cancelled a long read. Try again, or use --copy, which reads only once.",
     "max_allowed_packet": "Ask for a larger max_allowed_packet, or use --copy.",
-    "too high level of nesting|too many tables|too many WITH": "Lower max_depth, ask for temporary tables, or use --copy.",
+    "too high level of nesting|too many tables|too many WITH": "Lower max_depth, or use --copy.",
     "not a database|malformed": "The file is damaged. Restore it from a copy.",
 }
 _SECRET_KEY = re.compile("pass|pwd|secret|token|odbc_connect", re.IGNORECASE)

@@ -108,10 +108,10 @@ class MySQLSession(SQLAlchemySession):
         with self.connection.engine.connect() as other:
             other.exec_driver_sql(f"KILL QUERY {self._id}")
 
-    def store(self, query: Sql) -> Sql:
-        """Without temporary tables, a WITH query: planning nested subqueries takes twice as long for each level."""
+    def subquery(self, query: Sql) -> Sql:
+        """Without temporary tables, a WITH query: planning nested subqueries takes exponential time."""
         if self.can_store:
-            return super().store(query)
+            return super().subquery(query)
         name = next(self._scratch_names)
         # A LIMIT has it built once. Merged into its reader, a chain of joins is run again for each pack of predictors.
         self._named[name] = query if re.search(r"\bLIMIT \d+$", query) else Sql(f"{query}\n{self.dialect.fence}")

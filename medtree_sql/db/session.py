@@ -144,13 +144,17 @@ class Session(ABC):
     def store(self, query: Sql) -> Sql:
         """A relation with the query's rows: a temporary table if there may be one."""
         if not self.can_store:
-            return self._subquery(query)
+            return self.subquery(query)
         return self._new_scratch(lambda name: self._store(name, query))
+
+    def subquery(self, query: Sql) -> Sql:
+        """A relation that is worked out where it is read. With `can_store`, it is the query in parentheses."""
+        return Sql(f"({query})")
 
     def upload(self, columns: Upload) -> Sql:
         """A relation with these columns, for joining on the first."""
         if not self.can_store:
-            return self._subquery(self._values(columns))
+            return Sql(f"({self._values(columns)})")
         return self._new_scratch(lambda name: self._upload(name, columns))
 
     def drop(self, *relations: Sql) -> None:
@@ -251,9 +255,6 @@ class Session(ABC):
         self._scratch.add(name)
         create(name)
         return name
-
-    def _subquery(self, query: Sql) -> Sql:
-        return Sql(f"({query}\n)")
 
     def _store(self, name: Sql, query: Sql) -> None:
         self.execute(Sql(f"CREATE TEMPORARY TABLE {name} AS\n{query}"))
