@@ -43,7 +43,7 @@ def spark_for(source: Any) -> Iterator[tuple[Any, str]]:
             raise MedtreeError('The driver for Spark is not installed. Run: pip install "medtree-sql[spark]"') from None
         address = re.match(r"sc://[^/;@]+(?=/|$)", source)
         try:
-            spark = SparkSession(source) if address else None
+            spark = SparkSession.builder.remote(source).create() if address else None
         except (ValueError, TypeError):
             spark = None
         if not spark or not address:
