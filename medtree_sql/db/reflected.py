@@ -36,7 +36,7 @@ def reflect(connection: sa.Connection, name: str | None) -> Table:
 
 def read(connection: sa.Connection, table: Table, columns: tuple[Column, ...]) -> Batches:
     relation = sa.table(table.path[-1], schema=".".join(table.path[:-1]) or None)
-    query: sa.Select[Any] = sa.select(*(sa.column(column.name) for column in columns)).select_from(relation)
+    query: Any = sa.select(*(sa.column(column.name) for column in columns)).select_from(relation)
     with _explained(connection):
         result = connection.execute(query, execution_options={"stream_results": True})
         yield from result.partitions(BATCH_CELLS // len(columns))

@@ -66,7 +66,7 @@ def test_forty_alternating_classes(database):
 def test_forty_alternating_classes_with_select_alone(database):
     frame = pd.DataFrame({"x": range(40), "y": ["odd", "even"] * 20})
     database.put(frame)
-    assert medtree_sql.fit(database.reader(), "claims", **EXACT).predict(frame).tolist() == frame.y.tolist()
+    assert medtree_sql.fit(database.reader(), "claims", timeout=20, **EXACT).predict(frame).tolist() == frame.y.tolist()
 
 
 def test_a_branch_of_1200_codes(database):
