@@ -24,6 +24,7 @@ MODELS = {
     "diseases": lambda: random_forest(4, DISEASES, depth=2, classes=["no", "yes"]),
     "deep diseases": lambda: random_forest(5, DISEASES[:2], depth=6),
 }
+QUICK = ("classes", "depth 100")
 ROWS = random_rows(0, 600, DISEASES[:2] * 20 + DISEASES)
 
 
@@ -78,7 +79,9 @@ def _nesting(node):
     return below + isinstance(node, exp.Case | exp.Nullif | exp.Coalesce)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in MODELS]
+)
 @pytest.mark.parametrize(("dialect", "grammar"), [("mssql", "tsql"), ("oracle", "oracle")])
 def test_exports_for_servers_that_cannot_be_run_here(name, dialect, grammar):
     """Parsed as that dialect and run on DuckDB, whose own comparison of text is the binary one asked for."""
