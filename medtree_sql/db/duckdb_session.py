@@ -97,13 +97,14 @@ class DuckDBSession(Session):
     def cell_sums(self, query: Sql) -> Arrays:
         # Keys of up to this many bits are summed in a plain array, which is several times faster than hashing.
         setting = "perfect_ht_threshold"
-        ((before,),) = self.connection.execute(f"SELECT current_setting('{setting}')").fetchall()
-        self.connection.execute(f"SET {setting} = 20")
-        try:
-            return self.arrays(query)
-        finally:
-            with suppress(duckdb.Error):
-                self.connection.execute(f"SET {setting} = {before}")
+        with self._turn:
+            ((before,),) = self.connection.execute(f"SELECT current_setting('{setting}')").fetchall()
+            self.connection.execute(f"SET {setting} = 17")
+            try:
+                return self.arrays(query)
+            finally:
+                with suppress(duckdb.Error):
+                    self.connection.execute(f"SET {setting} = {before}")
 
     def arrow(self, query: Sql) -> pa.Table:
         """A result of any size and types."""

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from math import inf
+from threading import RLock
 from time import monotonic
 from typing import Any, TextIO, TypeVar
 from uuid import uuid4
@@ -98,6 +99,8 @@ class Session(ABC):
         self._scratch: set[Sql] = set()
         self._worker = ThreadPoolExecutor(1, "medtree")
         self._stopped = False  # a statement was cancelled
+        self._turn = RLock()  # threads of `overlapped` take turns at the connection
+        self._abandoned = False
 
     @abstractmethod
     def reading(self, name: str | None, hints: ColumnHints, scratch: bool) -> AbstractContextManager[Table]:
@@ -159,19 +162,47 @@ class Session(ABC):
 
     def drop(self, *relations: Sql) -> None:
         """Free relations from `store` and `upload` early; closing the session frees the rest."""
-        for relation in self._scratch.intersection(relations):
-            self._scratch.remove(relation)
-            self._drop(relation)
+        with self._turn:
+            for relation in self._scratch.intersection(relations):
+                self._scratch.remove(relation)
+                self._drop(relation)
+
+    def overlapped(self, work: Callable[[int], Result], count: int) -> list[Result]:
+        """work(0), work(1), ..., two at a time: while the database serves one, Python gets on with the other."""
+        if count < 2 or not self.can_store:
+            return list(map(work, range(count)))
+        # One failure can make the other thread's statements fail too, so the first is the cause.
+        failures: list[BaseException] = []
+        threads = ThreadPoolExecutor(2, "medtree-work")
+        try:
+            tasks = [threads.submit(work, number) for number in range(count)]
+            for task in tasks:
+                task.add_done_callback(
+                    lambda task: task.cancelled() or failures.extend(filter(None, [task.exception()]))
+                )
+            # In short waits, since on Windows Ctrl-C cannot end a long one.
+            while wait(tasks, 0.1).not_done and not failures:
+                pass
+            if failures:
+                raise failures[0]
+            return [task.result() for task in tasks]
+        finally:
+            self._abandoned = True
+            threads.shutdown(cancel_futures=True)
+            self._abandoned = False
 
     # Running one statement
 
     def run(self, statement: Sql, work: Callable[[Sql], Result]) -> Result:
         """Hand a statement to the driver, with the log, the timeout, Ctrl-C and errors seen to."""
-        self.usage.statements += 1
-        self._record(f"{statement};\n")
-        started = monotonic()
-        result = self._explained(lambda: work(statement))
-        self._record(f"-- {monotonic() - started:.3f} s\n\n")
+        with self._turn:
+            if self._abandoned:
+                raise CancelledError
+            self.usage.statements += 1
+            self._record(f"{statement};\n")
+            started = monotonic()
+            result = self._explained(lambda: work(statement))
+            self._record(f"-- {monotonic() - started:.3f} s\n\n")
         return result
 
     def _record(self, text: str) -> None:
@@ -199,6 +230,8 @@ class Session(ABC):
         running = self._worker.submit(work)
         try:
             while not wait([running], min(0.1, deadline - monotonic())).done:
+                if self._abandoned:
+                    raise CancelledError
                 if monotonic() >= deadline:
                     raise self._timed_out()
         except BaseException:
@@ -251,9 +284,10 @@ class Session(ABC):
     # Scratch relations
 
     def _new_scratch(self, create: Callable[[Sql], None]) -> Sql:
-        name = next(self._scratch_names)
-        self._scratch.add(name)
-        create(name)
+        with self._turn:
+            name = next(self._scratch_names)
+            self._scratch.add(name)
+            create(name)
         return name
 
     def _store(self, name: Sql, query: Sql) -> None:

@@ -25,7 +25,6 @@ class Dialect:
     columnar = False
     # A WITH query named several times is computed once.
     shares_ctes = True
-    materialized = Sql("MATERIALIZED")
     # Ends a subquery whose columns are to be worked out once for a row, however often its reader names them.
     computed_once = Sql()
     has_nan = False

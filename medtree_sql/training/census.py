@@ -60,15 +60,16 @@ class Census:
     ready_folds: Listing | None
     folds: int  # 0 without cross-validation
     rows: np.ndarray  # training rows in each group
+    stored: np.ndarray  # the rows that hold them, once summed by combination
     scale: np.ndarray  # the root mean square of each group's centred target
     left_out: dict[str, int]
 
 
 def take_census(reader: Reader, rows: Rows) -> Census:
     session, roles = reader.source.session, reader.roles
-    sums = summed(
-        {alias: rows.terms[alias] for alias in names("n", "w" if roles.weight else "n", "y2") if alias in rows.terms}
-    )
+    # Without weights, each row weighs 1. A class target has no squares.
+    terms = {Sql("stored_rows"): Sql("1"), Sql("w"): rows.terms[Sql("n")], Sql("y2"): Sql("1")} | rows.terms
+    sums = summed({alias: terms[alias] for alias in names("n", "w", "y2", "stored_rows")})
     most = (limits.MAX_GROUPS + 2) * (roles.options.cv + len(reader.reasons) + 2)
     counted = session.rows(sums_query(session, rows.relation, names("fold", *["g"] * bool(roles.by)), sums, most=most))
     table = [(row[0], row[1] if roles.by else None, dict(zip(sums, row[-len(sums) :], strict=True))) for row in counted]
@@ -83,14 +84,11 @@ def take_census(reader: Reader, rows: Rows) -> Census:
     groups = Listing.of(values, roles.by.type, roles.by.name) if roles.by else None
     number = {value: index for index, value in enumerate(groups.values if groups else [None])}
     group = [number[value] for value, _ in used]
-    n, weight, squares = (
-        np.bincount(group, [float(found.get(alias, 1)) for _, found in used])
-        for alias in names("n", "w" if roles.weight else "n", "y2")
-    )
+    n, weight, squares, stored = (np.bincount(group, [float(found[alias]) for _, found in used]) for alias in sums)
     classes = _classes(reader, rows, int(n.sum())) if roles.task == "classification" else None
     ready = _ready_folds(reader, rows) if roles.fold and roles.options.cv else None
     folds = len(ready.values) if ready else roles.options.cv
-    return Census(groups, classes, ready, folds, n, np.sqrt(squares / weight), left_out)
+    return Census(groups, classes, ready, folds, n, stored, np.sqrt(squares / weight), left_out)
 
 
 def _left_out(reader: Reader, counts: list[tuple[int, int]]) -> dict[str, int]:

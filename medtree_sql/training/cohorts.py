@@ -18,16 +18,17 @@ from medtree_sql.training.queries import names, sums_query
 from medtree_sql.tree.search.histogram import Histogram, ranks
 
 # With fewer rows to a cohort than this, its sums cost more than they save, and each tree gets a lane of its own.
-ROWS_PER_COHORT = 600
+ROWS_PER_COHORT = 15
+_MOST_COHORTS = 100_000
+# Each cohort gets its own copy of its tests, which for a predictor of thousands of codes soon outweighs the rows.
+_MOST_RULE_BYTES = 20_000_000
 _FEW_BUCKETS = 256
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cohorts(Placed):
-    """The relation's p0 holds ids. Several ids may stand for one cohort."""
+    """The relation's p0 is the number of a row's cohort."""
 
-    ids: np.ndarray
-    cohort: np.ndarray  # of each id
     positions: np.ndarray  # cohorts by trees
     rows: int
 
@@ -36,7 +37,7 @@ class Cohorts(Placed):
 
     def moved(self, move: Move) -> Placed:
         session = self.data.session
-        if move.bits * self.lanes + (len(self.ids) * self.lanes).bit_length() > 62:
+        if move.bits * self.lanes + len(self.positions).bit_length() > 62:
             return self._in_lanes().moved(move)
         rule = move.rule_at(self.positions)
         content = move.contents()[rule]
@@ -45,13 +46,16 @@ class Cohorts(Placed):
         is_distinct = (twin == np.arange(self.lanes)) & move.has_test[rule]
         test = np.take_along_axis(np.cumsum(is_distinct, axis=1) - 1, twin, axis=1)
         tests = is_distinct.sum(axis=1)
+        if move.table_bytes[rule][is_distinct].sum() > _MOST_RULE_BYTES:
+            return self._in_lanes().moved(move)
         room = 1 << (move.bits * tests)
         base = np.cumsum(room) - room
-        columns: Columns = {"p": self.ids, "base": base[self.cohort], "tests": tests[self.cohort].astype(np.int32)}
+        columns: Columns = {"p": np.arange(len(base), dtype=np.int32), "base": base, "tests": tests.astype(np.int32)}
         distinct_first = np.take_along_axis(rule, np.argsort(~is_distinct, axis=1, kind="stable"), axis=1)
+        distinct_first[np.arange(self.lanes) >= tests[:, None]] = move.table_bytes.argmin()
         outcome = "0"
         for number in range(tests.max()):
-            columns |= move.test_columns(distinct_first[self.cohort, number], f"t{number}_")
+            columns |= move.test_columns(distinct_first[:, number], f"t{number}_")
             digit = self.data.dialect.bigint(move.outcome(f"r0.t{number}_"))
             outcome += f" + CASE WHEN r0.tests > {number} THEN {digit} * {1 << (move.bits * number)} ELSE 0 END"
         rules = session.upload(columns)
@@ -61,15 +65,20 @@ class Cohorts(Placed):
         ids = np.sort(session.arrays(sums_query(session, relation, names("p0"), {}))["p0"].astype(np.int64))
         old = np.searchsorted(base, ids, side="right") - 1
         outcomes = ((ids - base[old])[:, None] >> (move.bits * np.maximum(test[old], 0))) & ((1 << move.bits) - 1)
-        positions, cohort = np.unique(
-            move.base[rule[old]] + outcomes * move.has_test[rule[old]], axis=0, return_inverse=True
+        positions, cohort = _distinct_rows(move.base[rule[old]] + outcomes * move.has_test[rule[old]])
+        # Numbering the cohorts without gaps lets the joins that follow be look-ups in small arrays.
+        numbers = session.upload({"id": ids, "p0": cohort.astype(np.int32)})
+        numbered = replace(self, relation=relation)._joined(numbers, "w.p0", names("p0"), self.carried)
+        moved = replace(self, relation=Sql(f"({numbered})"), scratch=(relation, numbers), positions=positions)
+        return (
+            moved
+            if len(positions) * ROWS_PER_COHORT <= self.rows and len(positions) <= _MOST_COHORTS
+            else moved._in_lanes()
         )
-        moved = replace(self, relation=relation, scratch=(relation,), ids=ids, cohort=cohort, positions=positions)
-        return moved if len(positions) * ROWS_PER_COHORT <= self.rows else moved._in_lanes()
 
     def _in_lanes(self) -> Placed:
-        lanes = {f"p{lane}": column.astype(np.int32) for lane, column in enumerate(self.positions[self.cohort].T)}
-        uploaded = self.data.session.upload({"id": self.ids, **lanes})
+        lanes = {f"p{lane}": column.astype(np.int32) for lane, column in enumerate(self.positions.T)}
+        uploaded = self.data.session.upload({"id": np.arange(len(self.positions), dtype=np.int32), **lanes})
         select = self._joined(uploaded, "w.p0", names(*lanes), self.carried)
         fields = self.data, Sql(f"({select})"), self.lanes, self.terms, self.measures, self.tags
         return Placed(*fields, (*self.scratch, uploaded))
@@ -80,10 +89,9 @@ class Cohorts(Placed):
 
     @contextmanager
     def rows_at(self, positions: np.ndarray, columns: Sequence[Sql]) -> Iterator[Sql]:
-        standing = self.positions[self.cohort]
-        at, lane = np.nonzero(np.isin(standing, positions))
-        table = {"id": self.ids[at], "p": standing[at, lane].astype(np.int32), "lane": lane.astype(np.int32)}
-        uploaded = self.data.session.upload(table)
+        cohort, lane = np.nonzero(np.isin(self.positions, positions))
+        table = {"id": cohort, "p": self.positions[cohort, lane], "lane": lane}
+        uploaded = self.data.session.upload({name: values.astype(np.int32) for name, values in table.items()})
         yield self._joined(uploaded, "w.p0", names("p"), columns, "w.fold <> m.lane")
         self.data.session.drop(uploaded)
 
@@ -113,12 +121,18 @@ class Cohorts(Placed):
         """Each layer gives the bucket of each cohort's rows by fold, or -1."""
         session, uploads = self.data.session, []
         for layer in layers:
-            at, fold = np.nonzero(layer[self.cohort] >= 0)
-            bucket = layer[self.cohort[at], fold].astype(np.int32)
-            uploads.append(session.upload({"id": self.ids[at] * self.lanes + fold, "p": 2 * bucket + 1}))
+            at = np.flatnonzero(layer >= 0).astype(np.int32)
+            uploads.append(session.upload({"id": at, "p": 2 * layer.take(at).astype(np.int32) + 1}))
         selects = [self._joined(table, f"w.p0 * {self.lanes} + w.fold", names("p"), self._summed) for table in uploads]
         found = histograms(
             self.data, joined(selects, "\nUNION ALL\n"), max(buckets, 1), self.terms, self.measures, False
         )
         session.drop(*uploads)
         return found
+
+
+def _distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As np.unique(axis=0, return_inverse=True), but comparing bytes, which is several times faster."""
+    rows = np.ascontiguousarray(table, np.int32)
+    _, first, inverse = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_inverse=True)
+    return table[first], inverse

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -112,7 +113,7 @@ class Dataset:
         """Sums of squares serve F tests, and bound the gain within a bin."""
         return self.roles.options.family == "chaid" or isinstance(self.codings[feature], Grid)
 
-    @property
+    @cached_property
     def growth_sums(self) -> list[Sql]:
         squares = any(map(self.needs_squares, range(len(self.codings))))
         return [alias for alias in names("n", "w", "y1", *["y2"] * bool(squares)) if alias in self.rows.terms]

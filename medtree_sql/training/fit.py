@@ -1,15 +1,17 @@
 """A fit from end to end: source, statistics, trees."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
+from typing import TypeVar
 
 import numpy as np
 
 from medtree_sql.config import FitOptions
 from medtree_sql.db.source import Source
 from medtree_sql.errors import listed
+from medtree_sql.notes import note
 from medtree_sql.training.assembly import Assembly
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.grower import Grower, Grown
@@ -26,6 +28,7 @@ from medtree_sql.tree.nodes import Tree
 # Groups are grown in batches whose histograms hold about this many numbers, however many groups there are.
 _BATCH_NUMBERS = 12_000_000
 _READING = 0.25  # of the progress bar
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,13 @@ def fit_forest(source: Source, options: FitOptions, progress: Progress = unwatch
     progress("Reading the table", 0.0)
     roles = resolve_roles(source, options)
     data = Dataset(source, roles)
-    trees: list[Tree] = []
-    for batch in grow_batches(data, progress):
-        with np.errstate(all="ignore"), collector_paused():
-            assembly = Assembly(data, batch.grown, batch.risks, batch.alpha)
-            trees += [assembly.tree(place, verdict) for place, verdict in enumerate(batch.verdicts)]
+
+    def assemble(batch: Batch) -> list[Tree]:
+        assembly = Assembly(data, batch.grown, batch.risks, batch.alpha)
+        return [assembly.tree(place, verdict) for place, verdict in enumerate(batch.verdicts)]
+
+    with collector_paused():
+        trees = grow_groups(data, assemble, progress)
     now = datetime.now(UTC).isoformat(timespec="seconds")
     named = {column.name for column in (roles.target, roles.by, *roles.features) if column}
     return Forest(
@@ -62,25 +67,30 @@ def fit_forest(source: Source, options: FitOptions, progress: Progress = unwatch
     )
 
 
-def grow_batches(data: Dataset, progress: Progress) -> Iterator[Batch]:
-    """Grow, measure and prune every group's trees, and then free the data's scratch tables."""
+def grow_groups(data: Dataset, finish: Callable[[Batch], list[Result]], progress: Progress) -> list[Result]:
+    """What `finish` makes of every group's grown, measured and pruned trees. It frees the data's scratch tables."""
     options, classes = data.roles.options, data.census.classes
     losses = Losses.of(options, classes.levels) if classes else None
     batches = _batches(data)
-    for number, groups in enumerate(batches):
+    done = np.zeros(len(batches))
 
-        def reached(depth: int, number: int = number) -> None:
-            done = (number + depth / (min(options.depth, depth + 7) + 1)) / len(batches)
-            progress(f"Growing level {depth + 1}", _READING + (1 - _READING) * done)
+    def grow(number: int) -> list[Result]:
+        def reached(depth: int) -> None:
+            done[number] = depth / min(options.depth, depth + 7)
+            progress(f"Growing level {depth + 1}", _READING + (1 - _READING) * done.mean())
 
         # Empty sides divide by zero throughout the searches, and are masked afterwards.
         with np.errstate(all="ignore"):
-            grown = Grower(data, groups, losses).grow(reached)
+            grown = Grower(data, batches[number], losses).grow(reached)
             risks = assess(data, grown, outcomes(data, grown), losses)
             validation = Validation(grown, risks, options, data.trees)
             verdicts = list(validation.verdicts())
-        yield Batch(grown, risks, validation.alpha, verdicts)
+            done[number] = 1
+            return finish(Batch(grown, risks, validation.alpha, verdicts))
+
+    results = data.session.overlapped(grow, len(batches))
     data.drop()
+    return [result for batch in results for result in batch]
 
 
 def _batches(data: Dataset) -> list[np.ndarray]:
@@ -94,20 +104,16 @@ def _batches(data: Dataset) -> list[np.ndarray]:
 
 def _notes(trees: list[Tree], options: FitOptions, has_classes: bool) -> Iterator[str]:
     def of(chosen: list[Tree]) -> str:
-        return f" for {listed(str(tree.group) for tree in chosen)}" if options.by else ""
+        return note("of", names=listed(str(tree.group) for tree in chosen)) if options.by else ""
 
     if unvalidated := [
         tree for tree in trees if options.cv and tree.root.children and tree.subtrees[0].cv_risk is None
     ]:
-        yield f"All rows fall in one fold{of(unvalidated)}, so no split could be validated. Use a key that varies."
+        yield note("one fold", of=of(unvalidated))
     pruned = [tree for tree in trees if 1 in tree.stops and tree not in unvalidated and options.max_leaves != 1]
     if pruned:
-        remedy = "If one class is rare, priors=equal or costs will weigh it more. " * has_classes
-        yield (
-            f"Pruning left only the root{of(pruned)}: no split lowered the cross-validated error by enough. "
-            f"{remedy}prune=none shows the splits that were found."
-        )
+        yield note("only root, classes" if has_classes else "only root", of=of(pruned))
     if options.first_split and options.depth:
         free = [tree for tree in trees if not tree.root.split or tree.root.split.feature != options.first_split]
         if free:
-            yield f"{options.first_split} could not make the first split{of(free)}: one side would have too few cases."
+            yield note("no first split", name=options.first_split, of=of(free))

@@ -40,15 +40,18 @@ def _fetch(data: Dataset, based: Sql, packs: list[Pack], size: int, sums: dict[S
     codes = [dialect.bits(data.words[pack.field.word], pack.field.shift, pack.field.mask) for pack in packs]
     numbers = session.upload({"t": np.arange(len(packs), dtype=np.int32)}) if named_once else None
     unsquared = sums if named_once else sums | {alias: dialect.double_literal(0) for alias in sums if alias == "y2"}
+    cells = [Sql(f"(base | {code})") for code in codes]
+    # Setting up an array to sum in pays only where many rows fall in each cell.
+    in_array = not data.rows.compressed
     query = render(
         "train/histograms",
         dialect,
         based=based,
-        cells=[dialect.bounded(Sql(f"(base | {code})"), size) for code in codes],
+        cells=[dialect.bounded(cell, size) for cell in cells] if in_array else cells,
         sums=[sums if any(map(data.needs_squares, pack.features)) else unsquared for pack in packs],
         numbers=numbers,
     )
-    fetched = session.cell_sums(query)
+    fetched = session.cell_sums(query) if in_array else session.arrays(query)
     session.drop(*filter(None, [numbers]))
     return fetched
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -68,7 +69,10 @@ class Move:
         highest = max([highest, *(unplaced[nodes].max(initial=0) for nodes in open_nodes)])
         self._pass = int(highest) + 1  # the outcome that hands a row to the next test
         self.bits = max(int(highest + (len(self._tests) > 1)).bit_length(), 1)
+        self._sure_bits = max(int(highest).bit_length(), 1)
         self._columns: dict[str, np.ndarray] = {}
+        if len(self._tests) > 1:
+            self._columns["more"] = np.append(last_rank, 0).astype(np.int32)[node]
         for number, rank in enumerate(self._tests):
             by_node = self._by_node(rank, np.where(last_rank == number, unplaced, self._pass))
             self._columns |= {f"{name}{number}": values[node] for name, values in by_node.items()}
@@ -82,15 +86,21 @@ class Move:
         chosen = {prefix + name: values[rules] for name, values in self._columns.items()}
         return {name: values.tolist() if values.dtype == object else values for name, values in chosen.items()}
 
+    @cached_property
+    def table_bytes(self) -> np.ndarray:
+        """Of each rule."""
+        tables = [values for values in self._columns.values() if values.dtype == object]
+        return sum((np.fromiter(map(len, values), np.intp) for values in tables), np.zeros(len(self.position), np.intp))
+
     def rule_at(self, positions: np.ndarray) -> np.ndarray:
         order = np.argsort(self.position)
         return order[np.searchsorted(self.position[order], positions)]
 
     def contents(self) -> np.ndarray:
         """A number for each rule, the same for rules whose tests are the same."""
-        numbers: dict[tuple[object, ...], int] = {}
-        rules = zip(self.has_test.tolist(), *(values.tolist() for values in self._columns.values()), strict=True)
-        return np.array([numbers.setdefault(rule, len(numbers)) for rule in rules])
+        rules = list(zip(self.has_test.tolist(), *(values.tolist() for values in self._columns.values()), strict=True))
+        number = dict(zip(rules, range(len(rules)), strict=True))
+        return np.fromiter(map(number.__getitem__, rules), np.intp)
 
     def _by_node(self, rank: Sequence[Splits], unplaced: np.ndarray) -> dict[str, np.ndarray]:
         """By node, with one more at the end for positions that have no test."""
@@ -117,18 +127,24 @@ class Move:
 
     def outcome(self, rule: str) -> Sql:
         """For the row `w`. `rule` is what goes before the names of its rule's columns."""
-        *earlier, last = [self._test(rank, rule, str(number)) for number, rank in enumerate(self._tests)] or ["0"]
+        if not self._tests:
+            return Sql("0")
+        sure = self._test(0, rule, self._sure_bits)
+        if len(self._tests) == 1:
+            return Sql(sure)
+        *earlier, last = (self._test(number, rule, self.bits) for number in range(len(self._tests)))
         handed_on = "".join(f"NULLIF({test}, {self._pass}), " for test in earlier)
-        return Sql(f"COALESCE({handed_on}{last})" if earlier else last)
+        return Sql(f"CASE WHEN {rule}more = 0 THEN {sure} ELSE COALESCE({handed_on}{last}) END")
 
-    def _test(self, rank: Sequence[Splits], rule: str, suffix: str) -> str:
-        data, branches = self._data, Sql(f"{rule}branches{suffix}")
+    def _test(self, number: int, rule: str, bits: int) -> str:
+        data, rank, suffix = self._data, self._tests[number], str(number)
+        branches = Sql(f"{rule}branches{suffix}")
         code = code_of(data, [data.fields[splits.feature].word for splits in rank], rule, suffix)
         if self.bits > 8:
             high, low = (data.dialect.byte_at(branches, Sql(f"(2 * {code} + {at})"), 8) for at in (0, 1))
             outcome = f"({high} * 256 + {low})"
         else:
-            outcome = data.dialect.byte_at(branches, code, self.bits)
+            outcome = data.dialect.byte_at(branches, code, bits)
         if grids := self._grids(rank):
             # Only in the threshold's own bin does the value itself have to be read.
             value = choice(f"{rule}feature{suffix}", {feature: f"w.x{feature}" for feature in grids})

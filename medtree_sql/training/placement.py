@@ -40,7 +40,7 @@ class Placed:
         outcomes = [move.outcome(f"r{lane}.") for lane in range(self.lanes)]
         values = {"placed": self.relation, "rules": rules, "outcomes": outcomes, "carried": self.carried}
         select = render("train/move", data.dialect, **values)
-        return replace(self, relation=Sql(f"({select})"), scratch=(*self.scratch, rules))
+        return replace(self, relation=data.session.subquery(select), scratch=(*self.scratch, rules))
 
     def stored(self) -> "Placed":
         if not self.data.session.can_store:

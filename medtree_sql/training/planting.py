@@ -8,10 +8,15 @@ from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.placement import Placed
 from medtree_sql.training.queries import names
 
+SMALL_TABLE = 20_000
+SMALL_GROUP = 500
+WELL_COMPRESSED = 0.35
+
 
 def upload_roots(data: Dataset, groups: np.ndarray, places: np.ndarray) -> Sql:
-    """The number of each group's main tree, given the group's place in its batch."""
-    return data.session.upload({"g": groups.astype(np.int32), "root": (places * data.trees).astype(np.int32)})
+    """Each group's place in its batch, and the number of its main tree."""
+    columns = {"g": groups, "place": places, "root": places * data.trees}
+    return data.session.upload({name: values.astype(np.int32) for name, values in columns.items()})
 
 
 def plant(data: Dataset, groups: np.ndarray) -> Placed:
@@ -19,8 +24,12 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
     session, dialect = data.session, data.dialect
     terms = {alias: data.rows.terms[alias] for alias in data.growth_sums}
     roots = upload_roots(data, groups, np.arange(len(groups)))
-    if data.trees > 1 and (data.rows.compressed or not (session.can_store and dialect.shares_ctes)):
-        # A combination that occurs in most folds makes about as many rows by tree as it did by fold.
+    rows = int(data.census.stored[groups].sum())
+    # A combination that occurs in most folds makes about as many rows by tree as it did by fold, and copies take fewer
+    # statements than cohorts. Small trees agree too little for cohorts to help.
+    is_small = rows < max(SMALL_TABLE, SMALL_GROUP * len(groups))
+    suits_copies = is_small or rows < WELL_COMPRESSED * data.census.rows[groups].sum()
+    if data.trees > 1 and (suits_copies or not (session.can_store and dialect.shares_ctes)):
         trees = session.upload({"t": np.arange(data.trees, dtype=np.int32)})
         values = {"coded": data.coded, "roots": roots, "trees": trees, "count": data.trees, "keys": data.keys}
         select = render("train/plant_copies", dialect, terms=terms, **values)
@@ -28,10 +37,12 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
         return Placed(data, Sql(f"({select})"), 1, sums, list(sums), [], (roots, trees)).stored()
     measures = list(terms) if data.rows.compressed else [column for column in data.rows.columns if column != "paid"]
     tags = names("fold") * (data.trees > 1)
-    select = render("train/plant", dialect, coded=data.coded, roots=roots, carried=[*data.keys, *measures, *tags])
+    start = Sql("roots.place" if data.trees > 1 else "2 * roots.place + 1")
+    select = render(
+        "train/plant", dialect, coded=data.coded, roots=roots, start=start, carried=[*data.keys, *measures, *tags]
+    )
     planted = data, Sql(f"({select})"), data.trees, terms, measures, tags, (roots,)
     if data.trees == 1:
         return Placed(*planted)
     positions = 2 * np.arange(len(groups) * data.trees).reshape(-1, data.trees) + 1
-    rows = data.census.rows[groups].sum()
-    return Cohorts(*planted, ids=positions[:, 0], cohort=np.arange(len(groups)), positions=positions, rows=rows)
+    return Cohorts(*planted, positions=positions, rows=rows)

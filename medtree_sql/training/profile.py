@@ -101,7 +101,7 @@ class Profiler:
                 column, listing.values, first, nullable
             )
         number = self.dialect.double(column)
-        if (self.rows.values_seen or {})[Sql(f"x{index}")] <= MOST_VALUES:
+        if self.rows.values_seen.get(Sql(f"x{index}"), 0) <= MOST_VALUES:
             values = tuple(sorted(distinct_values(self.session, self.rows.relation, number, MOST_VALUES)))
             if len(values) <= MOST_VALUES:
                 return Values(index, feature, nullable, np.array(values)), self.coder.listed(

@@ -8,6 +8,7 @@ from medtree_sql.columns import Column, ColumnHints
 from medtree_sql.config import FitOptions, Task
 from medtree_sql.db.source import Source
 from medtree_sql.errors import MedtreeError, UsageError, listed
+from medtree_sql.notes import note
 from medtree_sql.sql.render import Sql
 from medtree_sql.training.survey import Survey, looks_like_codes, survey
 from medtree_sql.tree.forest import Feature
@@ -68,7 +69,7 @@ def resolve_roles(source: Source, options: FitOptions) -> Roles:
     )
     _check_features(features, options, table.name, found.notes)
     if codes := [f.name for f in features if f.type == "integer" and not f.categorical and looks_like_codes(f.name)]:
-        found.notes.append(f"Treated as numbers, though they may be codes: {listed(codes)}. If so, use categorical.")
+        found.notes.append(note("maybe codes", names=listed(codes)))
     return Roles(options, task, target, features, by, key, fold, weight, tuple(found.notes), tuple(found.restating))
 
 

@@ -1,11 +1,12 @@
 """The rows that a fit reads: their folds, their centred target, and the reasons to leave some out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from medtree_sql import limits
 from medtree_sql.columns import Column
 from medtree_sql.db.source import Source
 from medtree_sql.errors import MedtreeError
+from medtree_sql.notes import note
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.folds import row_hash
 from medtree_sql.training.queries import LARGEST, column_of, names, source_rows, summed, sums_query
@@ -32,7 +33,7 @@ class Rows:
     columns: list[Sql]  # that the terms read
     centre: float = 0.0  # subtracted from the target, so that its squares keep their precision
     compressed: bool = False
-    values_seen: dict[Sql, int] | None = None  # distinct values among the first rows
+    values_seen: dict[Sql, int] = field(default_factory=dict)  # distinct values among the first rows
 
 
 class Reader:
@@ -46,7 +47,7 @@ class Reader:
         for alias, column in (("c", None if self._regression else target), ("g", roles.by), ("ready", roles.fold)):
             self.keys |= {Sql(alias): self._column(column)} if column else {}
         self._weight = self._add(self.dialect.number(column_of(source, roles.weight))) if roles.weight else None
-        self.reasons = [*self._reasons(), Reason(all_missing, "every predictor is NULL")]
+        self.reasons = [*self._reasons(), Reason(all_missing, note("no predictor"))]
 
     @property
     def _regression(self) -> bool:
@@ -64,20 +65,20 @@ class Reader:
     def _reasons(self) -> list[Reason]:
         roles, largest = self.roles, self.dialect.double_literal(LARGEST)
         target, name = self._target or self.keys[Sql("c")], roles.target.name
-        reasons = [Reason(f"{target} IS NULL", f"{name} is NULL")]
+        reasons = [Reason(f"{target} IS NULL", note("null", name=name))]
         if roles.options.log:
-            reasons.append(Reason(f"{target} <= 0", f"{name} is zero or negative, so it has no logarithm"))
+            reasons.append(Reason(f"{target} <= 0", note("no logarithm", name=name)))
         if self._target:
             reasons.append(Reason(f"ABS({target}) > {largest}", f"the target {name!r} is infinite", fatal=True))
         if roles.weight:
             weight, name = self._weight, roles.weight.name
             reasons += [
-                Reason(f"{weight} IS NULL OR {weight} = 0", f"the weight {name} is zero or NULL"),
+                Reason(f"{weight} IS NULL OR {weight} = 0", note("no weight", name=name)),
                 Reason(f"{weight} < 0", f"the weight {name!r} is negative", fatal=True),
                 Reason(f"{weight} > {largest}", f"the weight {name!r} is infinite", fatal=True),
             ]
         for alias, column in (("g", roles.by), ("ready", roles.fold)):
-            reasons += [Reason(f"{self.keys[Sql(alias)]} IS NULL", f"{column.name} is NULL")] if column else []
+            reasons += [Reason(f"{self.keys[Sql(alias)]} IS NULL", note("null", name=column.name))] if column else []
         return reasons
 
     def row_hash(self) -> Sql:
@@ -123,7 +124,7 @@ class Reader:
     def gathered(self) -> Rows:
         """The rows in the form that is cheapest to read again: summed by combination of predictors, if that pays."""
         session, columns = self.source.session, [key for key in self.keys if key != "ready"]
-        counted = [Sql(f"x{i}") for i, feature in enumerate(self.roles.features) if feature.type != "text"]
+        counted = [Sql(f"x{i}") for i, feature in enumerate(self.roles.features) if feature.type in ("real", "date")]
         counted = [*counted, *(key for key in columns if key == "c")]
         values = {"size": _SAMPLE, "columns": columns, "counted": counted, "centred": self._regression}
         sample = render("train/sample", self.dialect, rows=self.rows(0.0, folded=False).relation, **values)

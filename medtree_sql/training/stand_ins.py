@@ -79,7 +79,9 @@ def find_stand_ins(placed: Placed, where: Whereabouts, sided: list[Histogram], p
         return np.stack([np.bincount(index, part, size) for part in parts])
 
     if data.grids:
-        refined(placed, where, {grid.index: sided[grid.index] for grid in data.grids}, promising, statistics)
+        counts = {alias: term for alias, term in placed.terms.items() if alias in ("n", "w")}
+        counted = replace(placed, terms=counts, measures=[column for column in placed.measures if column in counts])
+        refined(counted, where, {grid.index: sided[grid.index] for grid in data.grids}, promising, statistics)
     shares = agreements()
     rank = ranked(shares, majority, most)
     tests: list[list[Splits]] = [[] for _ in range(rank.max(initial=-1) + 1)]

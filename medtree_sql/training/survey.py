@@ -10,6 +10,7 @@ from medtree_sql.columns import Column
 from medtree_sql.config import FitOptions, Task
 from medtree_sql.db.source import Source
 from medtree_sql.errors import listed
+from medtree_sql.notes import note
 from medtree_sql.sql.render import Sql
 from medtree_sql.training.queries import LARGEST, column_of, figures, source_rows
 
@@ -37,17 +38,14 @@ def survey(source: Source, options: FitOptions, candidates: list[Column], task: 
     identifiers = _identifiers(source, options, [c for c in typed if c.name not in asked_for])
     found = Survey([column for column in typed if column not in identifiers])
     if unusable := [column.name for column in candidates if column.type == "other"]:
-        found.notes.append(f"Left out, as they are not numbers, text, dates or booleans: {listed(unusable)}.")
+        found.notes.append(note("unusable", names=listed(unusable)))
     if identifiers:
-        found.notes.append(f"Left out, as they look like identifiers: {listed(c.name for c in identifiers)}.")
+        found.notes.append(note("identifiers", names=listed(c.name for c in identifiers)))
     if task == "regression":
         numbers = [column for column in found.usable if column.is_number and column.name not in options.categorical]
         found.restating = [column.name for column in _restating(source, options, numbers)]
     if found.restating:
-        found.notes.append(
-            f"These predictors nearly restate {options.target}: {listed(found.restating)}. "
-            "Unless they are known beforehand, leave them out with exclude."
-        )
+        found.notes.append(note("restating", target=options.target, names=listed(found.restating)))
     return found
 
 

@@ -14,7 +14,7 @@ from medtree_sql.tree.codings import Grid
 from medtree_sql.tree.search.histogram import Histogram
 
 _PART_BITS = 16
-_FEW_ROWS = 24  # a range with no more is cut so finely that its values come apart at once
+_FEW_ROWS = 24  # a range with no more is cut so finely that its values come apart at once; later rounds allow more
 
 Histograms = dict[int, Histogram]
 # Gives each entry of each predictor's histogram a flag: whether it could hold or border the best cut.
@@ -150,7 +150,11 @@ def _ranges(grid: Grid, place: int, histogram: Histogram, entries: np.ndarray) -
     )
     known = ~np.isnan(low)
     # The least and greatest value of a known range fall in its first and last part, so each round makes progress.
-    parts = np.where(rows <= _FEW_ROWS, 1 << _PART_BITS, np.minimum(np.ceil(2 * np.sqrt(rows)), 1 << _PART_BITS))
+    parts = np.where(
+        rows <= np.where(known, 16 * _FEW_ROWS, _FEW_ROWS),
+        1 << _PART_BITS,
+        np.minimum(np.ceil(2 * np.sqrt(rows)), 1 << _PART_BITS),
+    )
     return {
         "bin": _bins(grid, place, histogram, histogram.node[entries]) + code,
         "low": np.where(known, low, -2 * LARGEST),

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -85,14 +86,14 @@ class Levels(Coding):
         return len(self.levels)
 
     def rules(self, splits: Splits, groups: np.ndarray) -> list[Split]:
-        rules, known = [], dict[bytes, Split]()
+        rules, known, spellings = [], dict[bytes, Split](), np.array(self.levels, object)
         for row, null_branch in zip(splits.table, self._null_branches(splits), strict=True):
             if (key := row.tobytes()) not in known:
-                branches: list[list[str]] = [[] for _ in range(max(row.max() + 1, 2))]
-                codes = np.flatnonzero(row[self.nullable :] != UNPLACED)
-                for code, branch in zip(codes.tolist(), row[self.nullable :][codes].tolist(), strict=True):
-                    branches[branch].append(self.levels[code])
-                known[key] = Split(self.feature.name, levels=tuple(map(tuple, branches)), null_branch=null_branch)
+                order = np.argsort(row[self.nullable :], kind="stable")
+                ends = np.searchsorted(row[self.nullable :][order], np.arange(max(row.max() + 1, 2) + 1)).tolist()
+                ordered = spellings[order[ends[0] :]].tolist()
+                levels = tuple(tuple(ordered[start - ends[0] : end - ends[0]]) for start, end in pairwise(ends))
+                known[key] = Split(self.feature.name, levels=levels, null_branch=null_branch)
             rules.append(known[key])
         return rules
 

@@ -1,6 +1,6 @@
 import pytest
 
-from medtree_sql.training import cohorts, fit, profile, rows
+from medtree_sql.training import cohorts, fit, planting, profile, rows
 
 
 @pytest.fixture(params=["summed", "binned", "in cohorts", "in lanes"])
@@ -12,6 +12,9 @@ def plan(request, monkeypatch):
         monkeypatch.setattr(fit, "_BATCH_NUMBERS", 8_000)
     if request.param.startswith("in "):
         monkeypatch.setattr(cohorts, "ROWS_PER_COHORT", 0 if request.param == "in cohorts" else 30)
+        monkeypatch.setattr(planting, "SMALL_TABLE", 0)
+        monkeypatch.setattr(planting, "SMALL_GROUP", 0)
         monkeypatch.setattr(cohorts, "_FEW_BUCKETS", 12)
+    if request.param == "in lanes":
         monkeypatch.setattr(rows, "_SAMPLE", 30)
         monkeypatch.setattr(rows, "_REPEATS_WORTH_COMPRESSING", 1.0)

@@ -16,10 +16,8 @@ class DuckDB(Dialect):
         return Sql(f"epoch({self.moment(column)})")
 
     def bounded(self, value: Sql, size: int) -> Sql:
-        # Only these forms show the planner a range small enough to sum in an array.
-        if size <= 1 << 16:
-            return Sql(f"CAST({value} AS USMALLINT)")
-        return Sql(f"(CAST({value} AS UINTEGER) % CAST({size} AS UINTEGER))") if size < 1 << 20 else value
+        # The type shows the planner a range small enough to sum in an array. Larger arrays lose to hashing.
+        return Sql(f"CAST({value} AS USMALLINT)") if size <= 1 << 16 else value
 
     def byte_at(self, blob: Sql, index: Sql, bits: int) -> Sql:
         # Blobs are uploaded as BIT, the only type here with fast access by position.

@@ -10,7 +10,6 @@ class MySQL(Dialect):
     quote = "`"
     # One statement cannot name a temporary table twice, even through a WITH query.
     shares_ctes = False
-    materialized = Sql("")
     most_leaf_reads = 100
     fence = Sql("LIMIT 18446744073709551615")
     exact_collation = "utf8mb4_0900_bin"

@@ -13,7 +13,6 @@ class Spark(Dialect):
     quote = "`"
     columnar = True
     shares_ctes = False
-    materialized = Sql("")
     has_nan = True
     max_case_nesting = 20
 
