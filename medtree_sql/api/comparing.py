@@ -21,7 +21,10 @@ class Comparison(trials.Trials):
 
     @property
     def curve(self) -> pd.DataFrame:
-        return pd.concat(map(trials.curve, self._with_overall), ignore_index=True)
+        curve = pd.concat(map(trials.curve, self._with_overall), ignore_index=True)
+        # With few runs, a t interval can pass what the measure allows.
+        highest = 1 if self.metric == "accuracy" else None
+        return curve.assign(ci_low=curve["ci_low"].clip(lower=0), ci_high=curve["ci_high"].clip(upper=highest))
 
     @property
     def differences(self) -> pd.DataFrame:

@@ -49,7 +49,11 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except MedtreeError as error:
-            failure = click.ClickException(str(error))
+            from medtree_sql.cli.flags import as_flags
+
+            # A job file spells its options as Python does.
+            is_job = COMMANDS[str(ctx.invoked_subcommand)][0] == "jobs"
+            failure = click.ClickException(str(error) if is_job else as_flags(str(error)))
             failure.exit_code = 2 if isinstance(error, UsageError) else 1  # type: ignore[misc]
             raise failure from None
 

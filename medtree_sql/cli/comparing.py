@@ -5,7 +5,15 @@ from typing import Any
 
 import click
 
-from medtree_sql.cli.flags import flags_of, format_flag, given, language_flag, output_path, source_arguments
+from medtree_sql.cli.flags import (
+    flags_of,
+    format_flag,
+    given,
+    language_flag,
+    output_path,
+    replacing_only,
+    source_arguments,
+)
 from medtree_sql.comparison.options import NOT_FOR_COMPARE, CompareOptions
 from medtree_sql.config import FitOptions, Language, SourceOptions
 from medtree_sql.output import refuse_overwriting
@@ -13,7 +21,13 @@ from medtree_sql.output import refuse_overwriting
 
 @click.command()
 @source_arguments
-@click.option("-o", "--output", type=output_path, help="An HTML page to write, with the learning curves.")
+@click.option(
+    "-o",
+    "--output",
+    type=output_path,
+    callback=replacing_only(".html"),
+    help="An HTML page to write, with the learning curves.",
+)
 @flags_of(CompareOptions)
 @flags_of(FitOptions, skip=NOT_FOR_COMPARE)
 @flags_of(SourceOptions)
@@ -26,23 +40,19 @@ def compare(source: str, table: str | None, output: Path | None, format_: str, l
     medtree compare clinic.xlsx --target disease --algorithms id3,id3-improved -o curves.html
     """
     from medtree_sql.api import comparing
-    from medtree_sql.cli.printing import print_tables, progress_bar, say_notes
+    from medtree_sql.cli.printing import print_tables, progress_bar, say, say_left_out, say_notes
+    from medtree_sql.report.words import say as words
 
     refuse_overwriting(source, output)
     with progress_bar() as progress:
         found = comparing.compare(source, table, progress=progress, **given(options))
     if output:
         found.write_report(output, lang)
-    measure = "accuracy" if found.metric == "accuracy" else "squared error"
-    titles = (f"Mean held-out {measure}, with 95% intervals", "Paired differences")
-    print_tables(
-        dict(
-            zip(
-                titles if format_ == "table" else ("curve", "differences"),
-                (found.curve, found.differences),
-                strict=True,
-            )
-        ),
-        format_,
-    )
-    say_notes([*(f"Left out {n:,}: {reason}." for reason, n in found.left_out.items()), *found.notes])
+    titles = ["curve", "differences"]
+    if format_ == "table":
+        titles = [words(found.metric, lang), words("differences", lang)]
+    print_tables(dict(zip(titles, (found.curve, found.differences), strict=True)), format_, lang)
+    say_left_out(found.left_out, lang)
+    say_notes(found.notes, lang)
+    if output:
+        say(f"Wrote {output}.", err=True)

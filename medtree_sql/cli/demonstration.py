@@ -4,9 +4,15 @@ from pathlib import Path
 
 import click
 
-from medtree_sql.cli.flags import language_flag
-from medtree_sql.cli.reporting import overwrite_flag
+from medtree_sql.cli.flags import language_flag, overwrite_flag
 from medtree_sql.config import Language
+
+_CLOSING = {
+    "en": "All of this data is synthetic. {db} has the tables claims, dental and dental_test, and the view "
+    "claims_scored.\nOpen {page}, then try any of these:",
+    "zh": "以上全部是合成数据。{db} 中有 claims、dental、dental_test 三张表和视图 claims_scored。\n"
+    "请打开 {page}，再任选以下命令试用：",
+}
 
 
 @click.command()
@@ -14,7 +20,10 @@ from medtree_sql.config import Language
 @language_flag
 @overwrite_flag
 def demo(folder: Path, lang: Language, overwrite: bool) -> None:
-    """Make a synthetic warehouse in DIR (default: medtree-demo), and run the payment study on it."""
+    """Make a synthetic warehouse in DIR (default: medtree-demo), and run the payment study on it.
+
+    A finished demo is shown again as it is. --overwrite makes it afresh.
+    """
     from medtree_sql import demonstration
     from medtree_sql.cli.payments import print_study
     from medtree_sql.cli.printing import progress_bar, say
@@ -25,13 +34,12 @@ def demo(folder: Path, lang: Language, overwrite: bool) -> None:
     names = ("warehouse.duckdb", "results/model.json", "results/report.html", "job.toml", "dental.json")
     db, saved, page, job, dental = (_typed(folder / name) for name in names)
     say(
-        f"\nAll of this data is synthetic. {db} has the tables claims, dental and dental_test, and the view "
-        f"claims_scored.\nOpen {page}, then try:\n\n"
+        f"\n{_CLOSING[lang].format(db=db, page=page)}\n\n"
         f"  medtree audit {saved} {db} claims --group-by hospital\n"
         f"  medtree fit {db} dental --target disease --algorithm id3 -o {dental}\n"
         f"  medtree evaluate {dental} {db} dental_test\n"
-        f"  medtree run {job}\n"
-        f"  medtree publish {saved} --db {db} --table claims --name payment_limits"
+        f"  medtree publish {saved} --db {db} --table claims --name payment_limits\n"
+        f"  medtree run {job}"
     )
 
 

@@ -5,9 +5,16 @@ from typing import Any
 
 import click
 
-from medtree_sql.cli.flags import flags_of, format_flag, given, output_path, source_arguments
+from medtree_sql.cli.flags import (
+    flags_of,
+    format_flag,
+    given,
+    model_language_flag,
+    output_path,
+    overwrite_flag,
+    source_arguments,
+)
 from medtree_sql.cli.models import model_argument, open_model
-from medtree_sql.cli.reporting import overwrite_flag, report_language_flag
 from medtree_sql.config import Language, SourceOptions
 
 
@@ -18,7 +25,7 @@ from medtree_sql.config import Language, SourceOptions
 @click.option(
     "-o", "--output", "--report", type=output_path, help="Write the model's HTML report with this evaluation."
 )
-@report_language_flag
+@model_language_flag
 @overwrite_flag
 @format_flag
 @flags_of(SourceOptions)
@@ -41,8 +48,9 @@ def evaluate(
     import pandas as pd
 
     from medtree_sql.api import evaluating
-    from medtree_sql.cli.printing import print_tables, say, say_notes
+    from medtree_sql.cli.printing import print_tables, say, say_left_out
     from medtree_sql.output import refuse_overwriting
+    from medtree_sql.report.words import say as words
 
     if output:
         from medtree_sql.report.results import refuse_replacing
@@ -50,13 +58,20 @@ def evaluate(
         refuse_overwriting(source, output)
         refuse_overwriting(model, output)
         refuse_replacing([output], overwrite)
-    opened = open_model(model, db)
+    opened = open_model(model, db, options["password_env"])
     result = evaluating.evaluate(opened, source, table, **given(options))
-    confusion = None if result.confusion is None else result.confusion.add_prefix("as ").reset_index()
-    frames = {"metrics": pd.DataFrame([result.metrics]), "groups": result.groups}
-    frames |= {"classes": result.classes, "confusion": confusion}
-    print_tables({name: frame for name, frame in frames.items() if frame is not None}, format_)
-    say_notes(f"Left out {rows:,} rows: {reason}." for reason, rows in result.left_out.items())
+    language = (lang or opened.forest.language) if format_ == "table" else "en"
+    prefix = "预测为 " if language == "zh" else "as "
+    confusion = None if result.confusion is None else result.confusion.add_prefix(prefix).reset_index()
+    parts = (
+        ("metrics", "summary", pd.DataFrame([result.metrics])),
+        ("groups", "diseases", result.groups),
+        ("classes", "per class", result.classes),
+        ("confusion", "confusion", confusion),
+    )
+    frames = {words(title, language) if format_ == "table" else key: frame for key, title, frame in parts}
+    print_tables({name: frame for name, frame in frames.items() if frame is not None}, format_, language)
+    say_left_out(result.left_out, language)
     if output:
         from medtree_sql.api.reporting import write_report
 

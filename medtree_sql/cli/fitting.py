@@ -5,18 +5,30 @@ from typing import Any
 
 import click
 
-from medtree_sql.cli.flags import flags_of, format_flag, given, language_flag, output_path, source_arguments
+from medtree_sql.cli.flags import (
+    flags_of,
+    format_flag,
+    given,
+    language_flag,
+    output_path,
+    overwrite_flag,
+    source_arguments,
+)
 from medtree_sql.config import FitOptions, Language, SourceOptions
+from medtree_sql.errors import MedtreeError
 
 
 @click.command()
 @source_arguments
 @click.option("-o", "--output", type=output_path, help="The model file to write.")
+@overwrite_flag
 @flags_of(FitOptions)
 @flags_of(SourceOptions)
 @format_flag
 @language_flag
-def fit(source: str, table: str | None, output: Path | None, format_: str, lang: Language, **options: Any) -> None:
+def fit(
+    source: str, table: str | None, output: Path | None, overwrite: bool, format_: str, lang: Language, **options: Any
+) -> None:
     """Grow a tree, or one per disease, inside the database.
 
     SOURCE is a database URL, or a DuckDB, SQLite, CSV, Parquet, Excel, SPSS or ARFF file.
@@ -30,11 +42,25 @@ def fit(source: str, table: str | None, output: Path | None, format_: str, lang:
     from medtree_sql.tree.text import headline
 
     refuse_overwriting(source, output)
+    if output and not overwrite and output.exists() and not _is_an_earlier_fit(output):
+        raise MedtreeError(
+            f"{output} is already there, and `medtree fit` did not write it. Choose another name, or give --overwrite."
+        )
     with progress_bar() as progress:
         model = fitting.fit(source, table, progress=progress, **given(options))
     if output:
         model.save(output)
     say("\n".join(headline(model.forest, lang)), err=format_ != "table")
-    print_table(model.rules(lang), format_)
-    say_notes(model.notes)
+    print_table(model.rules(lang), format_, lang)
+    say_notes(model.notes, lang)
     say(f"Saved {output}. Next: medtree show {output}" if output else "Not saved: add -o model.json.", err=True)
+
+
+def _is_an_earlier_fit(path: Path) -> bool:
+    """Trying again may replace a fit, but not a study's standards or some other file."""
+    from medtree_sql.api.model import load
+
+    try:
+        return load(path).forest.study is None
+    except MedtreeError:
+        return False

@@ -1,6 +1,7 @@
 """Flags made from the option schemas, so that Python and the command line spell each option alike."""
 
 import json
+import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -8,7 +9,8 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from medtree_sql.config import Options
+from medtree_sql.config import FitOptions, Options, SourceOptions
+from medtree_sql.errors import MedtreeError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -16,7 +18,19 @@ output_path = click.Path(dir_okay=False, path_type=Path)
 format_flag = click.option(
     "--format", "format_", type=click.Choice(["table", "json", "csv"]), default="table", help="How to print tables."
 )
-language_flag = click.option("--lang", type=click.Choice(["en", "zh"]), default="en", help="The language of the rules.")
+language_flag = click.option(
+    "--lang", type=click.Choice(["en", "zh"]), default="en", help="The language of rules and notes."
+)
+model_language_flag = click.option(
+    "--lang", type=click.Choice(["en", "zh"]), help="The language of the output. Default: that of the study, or en."
+)
+overwrite_flag = click.option("--overwrite", is_flag=True, help="Replace results that are already there.")
+
+# Quoted text is the user's. A name of one word is an option only where a remedy ends with it, or sets it.
+_OPTION_IN_TEXT = re.compile(
+    r"""(?<!\w)'[^'\n]*'|"[^"\n]*"|(?<![\w./\\-])(?:(?P<set>[a-z_]+)=(?=[a-z])|(?P<long>[a-z]+(?:_[a-z]+)+)(?!\w|\.\w)"""
+    r"""|(?:(?<=with )|(?<=use )|(?<=out of ))(?P<short>`?[a-z]+`?)(?=\.(?:\s|$)))"""
+)
 
 
 def source_arguments(command: Command) -> Command:
@@ -35,10 +49,35 @@ def flags_of(schema: type[Options], skip: Collection[str] = ()) -> Callable[[Com
     return decorate
 
 
+password_flag = flags_of(SourceOptions, skip=SourceOptions.model_fields.keys() - {"password_env"})
+
+
+def replacing_only(suffix: str) -> Callable[[click.Context, click.Parameter, Path | None], Path | None]:
+    """An output may replace an earlier one of its kind, but a slip must not cost a table or a model."""
+
+    def check(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+        if path and path.suffix.lower() != suffix and path.exists():
+            raise MedtreeError(f"{path} is already there, and is not a {suffix} file. Choose another name.")
+        return path
+
+    return check
+
+
 def given(values: dict[str, Any]) -> dict[str, Any]:
     """The flags that were typed."""
     typed = {name: value for name, value in values.items() if value is not None}
     return typed | ({"max_depth": None} if str(typed.get("max_depth", "")).lower() == "none" else {})
+
+
+def as_flags(message: str) -> str:
+    """A message from the Python interface, with its options spelt as they are typed here."""
+    names = {*FitOptions.model_fields, *SourceOptions.model_fields, "show_small", "limit_k"}
+
+    def spelt(found: re.Match[str]) -> str:
+        name = found[found.lastgroup].strip("`") if found.lastgroup else ""
+        return f"--{name.replace('_', '-')}" + " " * bool(found["set"]) if name in names else found[0]
+
+    return _OPTION_IN_TEXT.sub(spelt, message)
 
 
 def _flag(name: str, field: FieldInfo) -> Callable[[Command], Command]:

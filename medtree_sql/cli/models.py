@@ -1,11 +1,12 @@
 """Commands that read a model and no data."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from medtree_sql.cli.flags import Command, format_flag, language_flag, output_path
+from medtree_sql.cli.flags import Command, format_flag, model_language_flag, output_path, password_flag, replacing_only
 from medtree_sql.config import Language
 from medtree_sql.errors import MedtreeError, suggest
 from medtree_sql.output import refuse_overwriting, write_text
@@ -22,15 +23,16 @@ def model_argument(command: Command) -> Command:
     return click.argument("model")(registry(command))
 
 
-def open_model(model: str, db: str | None) -> "Model":
+def open_model(model: str, db: str | None, password_env: str | None) -> "Model":
     import medtree_sql
 
-    opened: Model = medtree_sql.load_registered(model, db) if db else medtree_sql.load(model)
+    opened: Model = medtree_sql.load_registered(model, db, password_env=password_env) if db else medtree_sql.load(model)
     return opened
 
 
 @click.command()
 @model_argument
+@password_flag
 @click.option(
     "--part",
     type=click.Choice(["tree", "rules", "leaves", "pruning", "importance", "splits", "standards"]),
@@ -38,8 +40,16 @@ def open_model(model: str, db: str | None) -> "Model":
 )
 @click.option("--group", help="Print only this disease's tree.")
 @format_flag
-@language_flag
-def show(model: str, db: str | None, part: str | None, group: str | None, format_: str, lang: Language) -> None:
+@model_language_flag
+def show(
+    model: str,
+    db: str | None,
+    password_env: str | None,
+    part: str | None,
+    group: str | None,
+    format_: str,
+    lang: Language | None,
+) -> None:
     """Print a model's trees, rules and tables.
 
     \b
@@ -47,30 +57,35 @@ def show(model: str, db: str | None, part: str | None, group: str | None, format
     """
     from medtree_sql.cli.printing import print_table, print_tables, say, say_notes
     from medtree_sql.payments.tables import standards_table
+    from medtree_sql.payments.words import left_out, study_notes
     from medtree_sql.tree import tables, text
 
-    forest = open_model(model, db).forest
+    forest = open_model(model, db, password_env).forest
+    language = lang or forest.language
+    if forest.study:
+        forest = replace(forest, left_out=left_out(forest.study.ledger, language, forest.column_labels))
     if group is not None:
         groups = {tree.group: tree for tree in forest.trees if tree.group is not None}
         if group not in groups:
             raise MedtreeError(f"The model has no tree for {group!r}. {suggest(group, groups, 'group')}")
         forest = forest.with_trees((groups[group],))
     frames = {
-        "leaves": lambda: tables.leaves(forest, lang),
+        "leaves": lambda: tables.leaves(forest, language),
         "pruning": lambda: tables.pruning_table(forest),
         "importance": lambda: tables.importance(forest),
         "splits": lambda: tables.splits(forest),
     }
     if forest.study or part == "standards":
-        frames["standards"] = lambda: standards_table(forest, lang)
+        frames["standards"] = lambda: standards_table(forest, language)
     if part in frames or (part and format_ != "table"):
-        print_table(frames.get(str(part), frames["leaves"])(), format_)
+        print_table(frames.get(str(part), frames["leaves"])(), format_, language)
     elif format_ != "table":
         print_tables({name: frame() for name, frame in frames.items()}, format_)
     elif part:
-        say({"tree": text.describe, "rules": text.if_then_rules}[part](forest, lang))
+        say({"tree": text.describe, "rules": text.if_then_rules}[part](forest, language))
     else:
-        say(f"{text.describe(forest, lang)}\n\n{text.heading('Rules', lang)}\n{text.if_then_rules(forest, lang)}\n")
+        say(text.describe(forest, language))
+        say(f"\n{text.heading('Rules', language)}\n{text.if_then_rules(forest, language)}\n")
         shown = {
             "Pruning (all rows: --part pruning)": _near_chosen(frames["pruning"]()),
             "Importance": frames["importance"](),
@@ -79,8 +94,8 @@ def show(model: str, db: str | None, part: str | None, group: str | None, format
             shown["Predictors at the root"] = frames["splits"]().query("node == 1")
         if forest.study:
             shown["Standards"] = frames["standards"]().filter(["group", "leaf", "n", "standard", "limit", "n_over"])
-        print_tables({text.heading(title, lang): frame for title, frame in shown.items()})
-        say_notes(forest.notes)
+        print_tables({text.heading(title, language): frame for title, frame in shown.items()}, format_, language)
+        say_notes(study_notes(forest, language), language)
 
 
 def _near_chosen(pruning: "pd.DataFrame") -> "pd.DataFrame":
@@ -92,18 +107,29 @@ def _near_chosen(pruning: "pd.DataFrame") -> "pd.DataFrame":
 
 @click.command()
 @model_argument
+@password_flag
 @click.option("--dialect", required=True, help="duckdb, postgresql, mariadb, mysql, sqlite, spark, mssql or oracle.")
 @click.option("--table", required=True, help="The table to score.")
 @click.option("--view", help="Write CREATE VIEW with this name, instead of a SELECT.")
-@click.option("-o", "--output", type=output_path, help="The file to write. Default: print.")
-def export(model: str, db: str | None, dialect: str, table: str, view: str | None, output: Path | None) -> None:
+@click.option(
+    "-o", "--output", type=output_path, callback=replacing_only(".sql"), help="The file to write. Default: print."
+)
+def export(
+    model: str,
+    db: str | None,
+    password_env: str | None,
+    dialect: str,
+    table: str,
+    view: str | None,
+    output: Path | None,
+) -> None:
     """Write a model as a SQL SELECT or view.
 
     \b
     medtree export model.json --dialect postgresql --table claims --view claims_scored
     """
     refuse_overwriting(model, output)
-    statement = open_model(model, db).to_sql(dialect, table, view) + ";\n"
+    statement = open_model(model, db, password_env).to_sql(dialect, table, view) + ";\n"
     if output:
         write_text(output, statement)
     else:

@@ -6,9 +6,8 @@ from typing import Any
 
 import click
 
-from medtree_sql.cli.flags import Command, flags_of, format_flag, given, output_path, source_arguments
+from medtree_sql.cli.flags import Command, flags_of, format_flag, given, output_path, overwrite_flag, source_arguments
 from medtree_sql.cli.models import model_argument, open_model
-from medtree_sql.cli.reporting import overwrite_flag
 from medtree_sql.config import SourceOptions
 from medtree_sql.payments.options import AuditOptions, StandardsOptions
 from medtree_sql.tree.forest import Forest
@@ -16,6 +15,7 @@ from medtree_sql.tree.forest import Forest
 _MOST_GROUPS_PRINTED = 80
 _MOST_DISEASES_PRINTED = 20
 _LEVELS_PRINTED = 5
+_RARE_COUNTS = ("n_excluded", "n_no_tree", "n_no_standard", "n_fallback", "n_no_limit")  # printed only if not all 0
 
 
 def _repeatable(name: str, shape: str) -> Callable[[Command], Command]:
@@ -43,12 +43,15 @@ def standards(source: str, table: str | None, output: Path | None, format_: str,
     """
     from medtree_sql.api import payments
     from medtree_sql.cli.printing import progress_bar, say
+    from medtree_sql.report.words import say as words
 
     with progress_bar() as progress:
         model = payments.standards(source, table, output=output, progress=progress, **given(options))
     print_study(model.forest, format_)
-    done = f"Wrote the results in {output}. Open {output / 'report.html'}." if output else "Not saved: add -o FOLDER."
-    say(done, err=True)
+    if output:
+        say(words("wrote results", model.forest.language, folder=output, page=output / "report.html"), err=True)
+    else:
+        say("Not saved: add -o FOLDER.", err=True)
 
 
 def print_study(forest: Forest, format: str = "table") -> None:
@@ -73,8 +76,8 @@ def print_study(forest: Forest, format: str = "table") -> None:
         if len(study.groups) <= _MOST_GROUPS_PRINTED:
             columns = ["group"] * bool(forest.by) + ["leaf", "n", "standard", "limit", "n_over", "rule"]
             shown[words("standards", language)] = tables.standards_table(forest, language, _LEVELS_PRINTED)[columns]
-        print_tables(shown)
-    say_notes(study_notes(forest, language))
+        print_tables(shown, format, language)
+    say_notes(study_notes(forest, language), language)
 
 
 @click.command()
@@ -100,6 +103,7 @@ def audit(
     from medtree_sql.cli.printing import print_table, print_tables, say, say_notes
     from medtree_sql.output import refuse_overwriting, replacing
     from medtree_sql.report.results import csv_bytes, refuse_replacing
+    from medtree_sql.report.words import say as words
 
     refuse_overwriting(model, options["flagged"])
     if output:
@@ -107,15 +111,20 @@ def audit(
             raise click.BadParameter("Give a .csv file, other than that of --flagged.", param_hint="--output")
         refuse_overwriting(source, output)
         refuse_replacing([output], options["overwrite"])
-    result = payments.audit(open_model(model, db), source, table, **given(options))
+    opened = open_model(model, db, options["password_env"])
+    language = options["lang"] or opened.forest.language
+    result = payments.audit(opened, source, table, **given(options))
     if output:
         with replacing(output) as draft:
             draft.write_bytes(csv_bytes(result.table))
-    if options["group_by"] and format_ == "table":
-        print_tables({f"By {options['group_by']}": result.table, "All claims": pd.DataFrame([result.total])})
+    if format_ == "table":
+        shown = {words("by", language, names=options["group_by"]): result.table} if options["group_by"] else {}
+        shown[words("all claims", language)] = pd.DataFrame([result.total])
+        unmet = [name for name in _RARE_COUNTS if not result.total[name]]
+        print_tables({title: frame.drop(columns=unmet) for title, frame in shown.items()}, format_, language)
     else:
         print_table(result.table, format_)
-    say_notes(result.notes)
+    say_notes(result.notes, language)
     if output:
         say(f"Wrote {output}.", err=True)
     if options["flagged"]:

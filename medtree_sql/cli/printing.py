@@ -10,7 +10,11 @@ from typing import Any
 import click
 import pandas as pd
 
+from medtree_sql.cli.flags import as_flags
+from medtree_sql.config import Language
+from medtree_sql.notes import note, translated
 from medtree_sql.output import spreadsheet_text
+from medtree_sql.report.columns import printed_heading
 from medtree_sql.training.progress import Progress, unwatched
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -21,29 +25,33 @@ def say(text: str, *, err: bool = False) -> None:
     click.echo(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text), err=err)
 
 
-def say_notes(notes: Iterable[str]) -> None:
-    for note in notes:
-        say(f"Note: {note}", err=True)
+def say_notes(notes: Iterable[str], language: Language = "en") -> None:
+    for text in notes:
+        say(("注意：" if language == "zh" else "Note: ") + as_flags(translated(text, language)), err=True)
 
 
-def print_table(frame: pd.DataFrame, format: str = "table") -> None:
+def say_left_out(left_out: Mapping[str, int], language: Language = "en") -> None:
+    say_notes((note("left out", rows=f"{n:,}", reason=reason) for reason, n in left_out.items()), language)
+
+
+def print_table(frame: pd.DataFrame, format: str = "table", language: Language = "en") -> None:
     if format == "json":
         click.echo(json.dumps(_records(frame), ensure_ascii=False, indent=1, default=str))
     elif format == "csv":
         safe = frame.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
         click.echo(safe.rename(columns=spreadsheet_text).to_csv(index=False, lineterminator="\n"), nl=False)
     else:
-        say(_laid_out(frame))
+        say(_laid_out(frame, language))
 
 
-def print_tables(frames: Mapping[str, pd.DataFrame], format: str = "table") -> None:
+def print_tables(frames: Mapping[str, pd.DataFrame], format: str = "table", language: Language = "en") -> None:
     """Several titled tables. JSON keys them by title; CSV holds only the first."""
     if format == "json":
         click.echo(json.dumps({k: _records(v) for k, v in frames.items()}, ensure_ascii=False, indent=1, default=str))
     elif format == "csv":
         print_table(next(iter(frames.values())), format)
     else:
-        say("\n\n".join(f"{title}\n{_laid_out(frame)}" for title, frame in frames.items()))
+        say("\n\n".join(f"{title}\n{_laid_out(frame, language)}" for title, frame in frames.items() if len(frame)))
 
 
 @contextmanager
@@ -68,11 +76,14 @@ def _records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
-def _laid_out(frame: pd.DataFrame) -> str:
+def _laid_out(frame: pd.DataFrame, language: Language) -> str:
     """Aligned columns. The widest text column goes last, where its length pushes nothing aside."""
     from rich.cells import cell_len
 
-    columns = [([str(name), *map(_spelt(frame[name]), frame[name])], frame[name].dtype.kind in "iuf") for name in frame]
+    columns = [
+        ([printed_heading(str(name), language), *map(_spelt(cells), cells)], cells.dtype.kind in "iuf")
+        for name, cells in frame.items()
+    ]
     widths = [max(map(cell_len, cells)) for cells, _ in columns]
     order = list(range(len(columns)))
     if max(widths) > 40:

@@ -1,12 +1,14 @@
 """Commands that switch a view, or list a registry."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from medtree_sql.cli.flags import Command, flags_of, format_flag, given, output_path
-from medtree_sql.errors import UsageError
+from medtree_sql.cli.flags import Command, flags_of, format_flag, given, output_path, replacing_only
+from medtree_sql.errors import DatabaseError, UsageError
 from medtree_sql.output import refuse_overwriting, write_text
 from medtree_sql.registry.options import RegistryOptions
 
@@ -19,7 +21,13 @@ db_flag = click.option("--db", required=True, metavar="SOURCE", help="A database
 def dry_run_flags(command: Command) -> Command:
     dry_run = click.option("--dry-run", is_flag=True, help="Change nothing; print the SQL for a DBA to run.")
     return dry_run(
-        click.option("-o", "--output", type=output_path, help="Write a dry run's SQL to this file.")(command)
+        click.option(
+            "-o",
+            "--output",
+            type=output_path,
+            callback=replacing_only(".sql"),
+            help="Write a dry run's SQL to this file.",
+        )(command)
     )
 
 
@@ -44,7 +52,8 @@ def publish(
     from medtree_sql.api import publishing
 
     _check_output(output, dry_run, model, db)
-    _tell(publishing.publish(model, db, table, name, dry_run=dry_run, **given(options)), output)
+    with _offering_a_dry_run(dry_run):
+        _tell(publishing.publish(model, db, table, name, dry_run=dry_run, **given(options)), output)
 
 
 @click.command()
@@ -63,7 +72,8 @@ def rollback(name: str, db: str, dry_run: bool, output: Path | None, **options: 
     from medtree_sql.api import publishing
 
     _check_output(output, dry_run, db)
-    _tell(publishing.rollback(name, db, dry_run=dry_run, **given(options)), output)
+    with _offering_a_dry_run(dry_run):
+        _tell(publishing.rollback(name, db, dry_run=dry_run, **given(options)), output)
 
 
 @click.command()
@@ -99,6 +109,18 @@ def _check_output(output: Path | None, dry_run: bool, *inputs: str) -> None:
         raise UsageError("--output is for the SQL of a dry run. Add --dry-run, or leave it out.")
     for source in inputs:
         refuse_overwriting(source, output)
+
+
+@contextmanager
+def _offering_a_dry_run(dry_run: bool) -> Iterator[None]:
+    from medtree_sql.db.failures import ASK_FOR_THE_RIGHT
+
+    try:
+        yield
+    except DatabaseError as error:
+        if dry_run or not str(error).endswith(ASK_FOR_THE_RIGHT):
+            raise
+        raise DatabaseError(f"{error} Or add --dry-run -o switch.sql, and have them run that file.") from None
 
 
 def _tell(switch: "Switch", output: Path | None) -> None:

@@ -7,6 +7,7 @@ from sqlalchemy import URL, Engine
 
 from medtree_sql.errors import DatabaseError
 
+ASK_FOR_THE_RIGHT = "Ask the administrator for that right."
 _REMEDIES = {
     "password authentication|no password supplied|access denied for user .*using password": (
         "Check the user, and give the password with password_env."
@@ -17,10 +18,10 @@ _REMEDIES = {
     "server closed the connection|terminating connection|lost connection|gone away|connection is (lost|closed)": (
         "The connection was lost. Check the server, and try again."
     ),
-    "permission denied|command denied|access denied": "Ask the administrator for that right.",
+    "permission denied|command denied|access denied": ASK_FOR_THE_RIGHT,
     "database is locked|could not set lock|another process": "Close the program that has it locked, and try again.",
     "unknown database|database .* does not exist": "Check the database's name.",
-    "no space left|disk is full|table .* is full": "Free some disk space, and try again.",
+    "no space left|file too large|quota exceeded|not enough space|disk is full|table .* is full": "Free some disk space, and try again.",
     "conflict with recovery": "The replica cancelled a long read. Try again, or use --copy, which reads only once.",
     "max_allowed_packet": "Ask for a larger max_allowed_packet, or use --copy.",
     "too high level of nesting|too many tables|too many WITH": "Lower max_depth, or use --copy.",

@@ -8,6 +8,7 @@ from medtree_sql import limits
 from medtree_sql.errors import listed
 from medtree_sql.files.cells import CELLS, PADDING, Cells, Connection, literal, shown, trimmed
 from medtree_sql.files.spellings import fits
+from medtree_sql.notes import note
 
 # Each is looked for in the file's text, and a column with more is simply padded.
 _MOST_QUOTED_SPELLINGS = 20
@@ -26,15 +27,10 @@ def code_value(connection: Connection, cells: Cells, index: int, name: str) -> s
     twins = [text for alike in by_level.values() if len(alike) > 1 for text in alike if _may_be_meant(text, cells)]
     kept = [text for text in twins if cells.is_quoted(text)] if len(twins) <= _MOST_QUOTED_SPELLINGS else []
     if kept:
-        cells.notes.append(
-            f"In {name!r}, {listed(map(shown, kept), 4)} kept the spaces written inside quotes, and so "
-            "stayed apart from the same text without them. Remove the spaces if they are one level."
-        )
+        cells.notes.append(note("spaces kept", name=repr(name), levels=listed(map(shown, kept), 4)))
     if cased := [alike for alike in _alike(by_level, str.casefold).values() if len(alike) > 1]:
-        cells.notes.append(
-            f"In {name!r}, some levels differ only in letter case, and are kept apart: "
-            f"{listed((' and '.join(map(shown, alike)) for alike in cased), 3)}. Correct them if they are one level."
-        )
+        levels = listed((" and ".join(map(shown, alike)) for alike in cased), 3)
+        cells.notes.append(note("letter case", name=repr(name), levels=levels))
     if kept:
         return f"CASE WHEN {cell} IN ({', '.join(map(literal, kept))}) THEN {cell} ELSE {cleaned} END"
     return as_written if all(text == _clean(text) for text in spellings) else mostly_clean

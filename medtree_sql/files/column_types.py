@@ -11,6 +11,7 @@ from medtree_sql.files.cells import CELLS, TOP_ROWS, Cells, Connection, first_ro
 from medtree_sql.files.codes import code_value
 from medtree_sql.files.spellings import DATES, NUMBERS, PLAIN, Kind, fits, tidy
 from medtree_sql.files.survey import Group, Survey, survey
+from medtree_sql.notes import note
 
 _SAMPLE_ROWS = 2_000
 _MANY_VALUES = 20
@@ -144,10 +145,10 @@ class Typist:
         if fitting <= stray_cells and not is_quantity:
             return None
         if codes := found.of(Kind.CODE):
-            self._note(index, f"is read as codes, since {shown(codes[0].text)} would lose digits as a number")
+            self._note(index, "long codes", text=shown(codes[0].text))
             return None
         if stray_cells > max(2, fitting // 9) and not is_quantity:
-            self._note(index, f"is read as codes, since {stray_cells:,} cells hold text like {shown(strays[0].text)}")
+            self._note(index, "mixed codes", cells=f"{stray_cells:,}", text=shown(strays[0].text))
             return None
         return self._numbers(index, found) if kinds == NUMBERS else self._dates(index, found)
 
@@ -168,7 +169,7 @@ class Typist:
             f"CASE WHEN regexp_matches(c{index}, '[0-9０-９]') THEN {spellings.digits(tidy(f'c{index}'), mark)} END"
         )
         if "%" in units:
-            self._note(index, "holds percentages, which are read as fractions: 85% is 0.85")
+            self._note(index, "percentages")
             return f"coalesce(TRY_CAST({digits} || 'e-2' AS DOUBLE), CAST({digits} AS DOUBLE) / 100)"
         if not found.of(*set(NUMBERS) - {Kind.WHOLE, Kind.CODE}) and self._fit_bigint(digits):
             return f"CAST({digits} AS BIGINT)"
@@ -245,24 +246,24 @@ class Typist:
 
     # Messages
 
-    def _note(self, index: int, text: str) -> None:
-        self.cells.notes.append(f"The column {self.names[index]!r} {text}.")
+    def _note(self, index: int, kind: str, **values: str) -> None:
+        self.cells.notes.append(note(kind, name=repr(self.names[index]), **values))
 
     def _note_spreadsheet_damage(self, index: int) -> None:
         first = self._first_cells[index]
         if self.demanded.get(index) == "real":
             return
         if rounded := [text for text in first if re.fullmatch(_ROUNDED_CODE, text)]:
-            self._note(index, f"holds {shown(rounded[0])}, which may be a long code that Excel rounded")
+            self._note(index, "rounded code", text=shown(rounded[0]))
         elif index not in self.demanded and len(first) >= _MANY_VALUES and spellings.all_fit(first, _SERIAL_DATE):
             days = [float(text) for text in first]
             # Row numbers rise by one, and amounts spread far wider.
             if len(days) < max(days) - min(days) < 4_000 and len(set(days)) > len(days) / 4:
-                self._note(index, f"is read as numbers, though {first[0]} may be a date that lost its format in Excel")
+                self._note(index, "serial date", text=first[0])
 
     def _note_missing(self, index: int, example: str, cells: int) -> None:
         if cells:
-            self._note(index, f"has {shown(example)} or the like, read as missing, in {cells:,} of its cells")
+            self._note(index, "missing marks", text=shown(example), cells=f"{cells:,}")
 
     def _refuse_unread(self, index: int, condition: str, noun: str) -> None:
         unread = f"SELECT rowid, c{index} FROM {CELLS} WHERE {condition} ORDER BY rowid LIMIT 1"

@@ -16,6 +16,7 @@ from medtree_sql.config import SourceOptions
 from medtree_sql.errors import MedtreeError, UsageError
 from medtree_sql.files.cells import CELLS, TOP_ROWS, Cells, Connection, check_width, first_rowid, literal, path_literal
 from medtree_sql.files.encoding import BLOCK, blocks, encoding_of, open_text
+from medtree_sql.notes import note
 
 # Commas come last, since they also turn up inside the numbers and words of the other kinds.
 _SEPARATORS = "\t;|，,"
@@ -54,7 +55,7 @@ def read_delimited(connection: Connection, path: Path, scratch: Path, options: S
     if multiline and width > 3:
         _note_swallowed_rows(connection, cells, separator)
     if not options.encoding and not encoding.startswith("utf"):
-        cells.notes.append(f"Read {path.name} as {encoding}. If its text looks wrong, set --encoding.")
+        cells.notes.append(note("encoding", file=path.name, encoding=encoding))
     return cells
 
 
@@ -141,10 +142,7 @@ def _note_swallowed_rows(connection: Connection, cells: Cells, separator: str) -
     holds_a_row = f"lambda text: contains(text, chr(10)) AND len(string_split(text, ?)) >= {cells.width - 1}"
     query = f"SELECT rowid FROM {CELLS} WHERE len(list_filter([{texts}], {holds_a_row})) > 0 LIMIT 1"
     for (rowid,) in connection.execute(query, [separator]).fetchall():
-        cells.notes.append(
-            f"In {cells.source}, a quoted cell on {cells.place(rowid)} runs over several lines and seems to hold "
-            "other rows. If it does, remove the stray quotes."
-        )
+        cells.notes.append(note("stray quotes", file=cells.source, place=cells.place(rowid)))
 
 
 def _explain(message: str, source: str) -> str:
@@ -170,7 +168,7 @@ def _place(path: Path, separator: str, rowid: int) -> str:
                 start += 1
         except csv.Error:
             return f"record {rowid + 1}"
-        return f"line {start}"
+        return note("line", number=start)
 
 
 def _is_quoted(path: Path, text: str) -> bool:

@@ -19,6 +19,7 @@ from medtree_sql.files.cells import (
     trimmed,
 )
 from medtree_sql.files.spellings import Kind, digits, fits, number_kind
+from medtree_sql.notes import note
 
 _HEADER_ROWS = 50
 _FOOTER_ROWS = 10
@@ -57,8 +58,7 @@ def find_table(connection: Connection, cells: Cells, hints: ColumnHints) -> dict
         )
     if above := [row for row in top if row.id < header.id]:
         cells.notes.append(
-            f"Took {cells.place(header.id)} of {cells.source} as the header, and skipped the text above it, "
-            f"which starts {shown(above[0].filled[0])}."
+            note("header", place=cells.place(header.id), file=cells.source, text=shown(above[0].filled[0]))
         )
     connection.execute(f"DELETE FROM {CELLS} WHERE rowid <= {header.id}")
     _drop_repeated_headers(connection, cells, header)
@@ -103,9 +103,10 @@ def _find_header(top: list[Row], wanted: set[str]) -> Row:
 
 def _drop(connection: Connection, cells: Cells, rows: list[Row], what: str) -> None:
     if rows:
-        more = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
+        place = cells.place(rows[0].id)
+        places = note("and more", place=place, count=f"{len(rows) - 1:,}") if len(rows) > 1 else place
         cells.notes.append(
-            f"Skipped {cells.place(rows[0].id)} of {cells.source}{more} as {what}: {shown(rows[0].filled[0])}."
+            note("skipped", place=places, file=cells.source, what=note(what), text=shown(rows[0].filled[0]))
         )
         connection.execute(f"DELETE FROM {CELLS} WHERE rowid IN ({', '.join(str(row.id) for row in rows)})")
 
@@ -117,7 +118,7 @@ def _drop_repeated_headers(connection: Connection, cells: Cells, header: Row) ->
         test = " AND ".join(f"contains(c{index}, ?)" for index, _ in named[:2])
         found = connection.execute(f"SELECT rowid, * FROM {CELLS} WHERE {test} LIMIT 100000", [t for _, t in named[:2]])
         rows = [Row(rowid, [(text or "").strip(PADDING) for text in texts]) for rowid, *texts in found.fetchall()]
-        _drop(connection, cells, [row for row in rows if row.filled == header.filled], "a repeat of the header")
+        _drop(connection, cells, [row for row in rows if row.filled == header.filled], "header again")
 
 
 def _is_sum(row: Row, label: str) -> bool:
@@ -132,13 +133,13 @@ def _drop_footer(connection: Connection, cells: Cells, header: Row) -> None:
         if len(row.filled) * 2 > len(header.filled) or row.numbers or not re.fullmatch(_REMARK, row.filled[0]):
             break
         remarks.insert(0, row)
-    _drop(connection, cells, remarks, "a remark below the table")
+    _drop(connection, cells, remarks, "remark")
     for row in last[len(remarks) :][:1]:
         if _is_sum(row, _TOTAL):
             column = f"c{row.texts.index(row.filled[0])}"
             test = f"contains({column}, $1) AND {trimmed(column)} = $1"
             if connection.execute(f"SELECT count(*) FROM {CELLS} WHERE {test}", row.filled[:1]).fetchall() == [(1,)]:
-                _drop(connection, cells, [row], "a row of totals")
+                _drop(connection, cells, [row], "totals")
 
 
 def _drop_subtotals(connection: Connection, cells: Cells, header: Row) -> None:
@@ -153,7 +154,7 @@ def _drop_subtotals(connection: Connection, cells: Cells, header: Row) -> None:
     rows = _rows(connection, f"WHERE {labelled} ORDER BY rowid")
     # The label may follow the name of the group that is summed.
     sums = [row for row in rows if any(_is_sum(Row(0, rest), _SUBTOTAL) for rest in _tails(row.filled))]
-    _drop(connection, cells, sums, "a row of totals")
+    _drop(connection, cells, sums, "totals")
 
 
 def _tails(texts: list[str]) -> list[list[str]]:
@@ -217,8 +218,8 @@ def _column_names(connection: Connection, cells: Cells, header: Row, hints: Colu
             name = f"{text or 'column'}_{index + 1}"
             while name.casefold() in taken:
                 name += "_"
-            fault = f"repeats the name {text!r}" if text else "has no name"
-            cells.notes.append(f"Column {index + 1} of {cells.source} {fault}, and is called {name!r}.")
+            fault = "named twice" if text else "unnamed"
+            cells.notes.append(note(fault, number=index + 1, file=cells.source, text=repr(text), name=repr(name)))
         seen.add(name.casefold())
         names[index] = name
     return names

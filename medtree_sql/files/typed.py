@@ -10,6 +10,7 @@ from medtree_sql.errors import MedtreeError
 from medtree_sql.files.cells import CELLS, Cells, Connection, check_fits_memory, check_width, ident, path_literal
 from medtree_sql.files.column_types import Typist, demanded_types
 from medtree_sql.files.encoding import encoding_of, open_text
+from medtree_sql.notes import note
 
 # The notes, and the value labels by column and code.
 Findings = tuple[list[str], dict[str, dict[str, str]]]
@@ -139,7 +140,7 @@ def _as_demanded(
         elif wanted and not _suits(type, wanted):
             unread[index] = name
 
-    cells = Cells(source, len(types), lambda rowid: f"row {rowid + 1}")
+    cells = Cells(source, len(types), lambda rowid: note("row", number=rowid + 1))
     texts = [f"{_as_text(ident(name), types[name])} AS c{index}" for index, name in unread.items()]
     if unread:
         numbered = f"SELECT row_number() OVER () - 1 AS rowid, {', '.join(texts)} FROM {rows}"

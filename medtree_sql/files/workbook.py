@@ -19,6 +19,7 @@ from medtree_sql.files.cells import (
 )
 from medtree_sql.files.spellings import number_kind
 from medtree_sql.files.xlsx_parts import check_xlsx_size, failed_cells
+from medtree_sql.notes import note
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -53,7 +54,7 @@ def read_workbook(connection: Connection, path: Path, options: SourceOptions, hi
             "page or text under a workbook's name. Open it in Excel and save it as .xlsx with no password."
         ) from None
     if filled := _fill_merged(rows, sheet.merged_cell_ranges or []):
-        notes.append(f"In {source}, the text of merged cells was repeated down {filled:,} rows.")
+        notes.append(note("merged", file=source, rows=f"{filled:,}"))
 
     columns = list(zip(*rows, strict=True))
     texts = {f"c{index}": pa.array(map(_text, column), pa.string()) for index, column in enumerate(columns)}
@@ -64,7 +65,13 @@ def read_workbook(connection: Connection, path: Path, options: SourceOptions, hi
         index for index, column in enumerate(columns) if any(type(value) is float and value % 1 for value in column)
     )
     first = first_rowid(connection)
-    return Cells(source, len(columns), lambda rowid: f"row {rowid - first + 1}", stored_numbers=fractional, notes=notes)
+    return Cells(
+        source,
+        len(columns),
+        lambda rowid: note("row", number=rowid - first + 1),
+        stored_numbers=fractional,
+        notes=notes,
+    )
 
 
 def _choose_sheet(
@@ -91,9 +98,7 @@ def _choose_sheet(
         names = listed(repr(sheet.name) for sheet in best)
         raise MedtreeError(f"{source} has several sheets that could be the table: {names}. Choose one with --sheet.")
     others = listed(repr(sheet.name) for sheet in filled if sheet is not best[0])
-    return best[0], [f"Read the sheet {best[0].name!r} of {source}, not {others}. Set --sheet to change."] * bool(
-        others
-    )
+    return best[0], [note("sheet", sheet=repr(best[0].name), file=source, others=others)] if others else []
 
 
 def _likeness(sheet: "CalamineSheet", wanted: set[str]) -> tuple[bool, int]:

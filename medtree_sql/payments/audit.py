@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from medtree_sql.columns import Column, ColumnHints
+from medtree_sql.config import Language
 from medtree_sql.db.levels import level_of
 from medtree_sql.db.source import Source
 from medtree_sql.errors import MedtreeError, UsageError
+from medtree_sql.notes import note, translated
 from medtree_sql.payments.options import AuditOptions
 from medtree_sql.payments.tables import study_of
 from medtree_sql.payments.words import split_columns, word
@@ -48,7 +50,8 @@ def audit_forest(forest: Forest, source: Source, options: AuditOptions) -> Audit
     columns = list(dict.fromkeys(source.table.column(name) for name in options.group_by))
     if any(column.name.casefold() == forest.target.name.casefold() or column.type == "other" for column in columns):
         raise UsageError("Claims cannot be compared by their payment, or by a column that holds no codes.")
-    units = _unit_sums(forest, selected(source, options.where), columns, options.fewest_in_a_cell)
+    language = options.lang or forest.language
+    units = _unit_sums(forest, selected(source, options.where), columns, options.fewest_in_a_cell, language)
     whole = {name: math.fsum(sums[name] for _, sums in units) for name in _SUMS}
     if not whole["claims"]:
         raise MedtreeError(f"There are no claims to audit in {source.table.name}. Check the table, and any where.")
@@ -63,7 +66,8 @@ def audit_forest(forest: Forest, source: Source, options: AuditOptions) -> Audit
     for index, column in enumerate(columns):
         name = f"{column.name}_" if column.name in table else column.name
         table.insert(index, name, [levels[index] for levels, _ in units])
-    return Audit(total, table, _notes(forest, columns, total, bool(no_excess or no_money)))
+    notes = _notes(forest, columns, total, bool(no_excess or no_money))
+    return Audit(total, table, tuple(translated(each, language) for each in (*source.notes, *notes)))
 
 
 def flagged_claims(forest: Forest, source: Source, options: AuditOptions) -> tuple[Sql, list[Column]]:
@@ -74,7 +78,9 @@ def flagged_claims(forest: Forest, source: Source, options: AuditOptions) -> tup
     return query, [*kept_columns(forest, rows, {}), *output_columns(forest), Column("medtree_excess", "real")]
 
 
-def _unit_sums(forest: Forest, source: Source, columns: Sequence[Column], fewest: int) -> list[tuple[list[str], Sums]]:
+def _unit_sums(
+    forest: Forest, source: Source, columns: Sequence[Column], fewest: int, language: Language
+) -> list[tuple[list[str], Sums]]:
     session = source.session
     groups = [study_of(forest).groups[tree.group, node.id] for tree, node in ends(forest)]
     # A group whose standard is withheld prices nothing. Group -1 only keeps the relation from being empty.
@@ -97,7 +103,7 @@ def _unit_sums(forest: Forest, source: Source, columns: Sequence[Column], fewest
 
     def level(value: Any, column: Column, small: bool) -> str:
         if value is None:
-            return word("pooled cell" if small else "missing cell", "en")
+            return word("pooled cell" if small else "missing cell", language)
         code = level_of(value, column.type)
         return forest.value_labels.get(column.name, {}).get(code, code)
 
@@ -140,17 +146,6 @@ def _figures(sums: Sums, hide_excess: bool, hide_money: bool) -> dict[str, Any]:
 
 def _notes(forest: Forest, columns: Sequence[Column], total: dict[str, Any], withheld: bool) -> tuple[str, ...]:
     used = {name.casefold() for name in (*split_columns(forest), *([forest.by.name] if forest.by else []))}
-    notes = [
-        f"The trees split on {column.name}, so each {column.name} is measured against its own prices, which voids "
-        "this comparison. Set the standards without it to compare by it."
-        for column in columns
-        if column.name.casefold() in used
-    ]
-    if withheld:
-        notes.append(
-            "An empty amount is withheld: it is a sum over 1 or 2 claims, or would give one away. "
-            "The option show_small shows it."
-        )
-    if total["n_over"]:
-        notes.append("A claim over its limit is one to review, not proof of fraud.")
+    notes = [note("void", name=column.name) for column in columns if column.name.casefold() in used]
+    notes += [note("withheld")] * withheld + [note("not fraud")] * bool(total["n_over"])
     return tuple(notes)

@@ -87,3 +87,4 @@ class StandardsOptions(GrowthOptions, PrivacyOptions, StudyOptions):
 class AuditOptions(PrivacyOptions):
     group_by: Names = Field((), description="Columns to compare by, such as hospital, or hospital,department.")
     where: str | None = Field(None, description="A SQL condition that selects the period.")
+    lang: Language | None = Field(None, description="The language of the headings and notes. Default: the study's.")

@@ -9,12 +9,13 @@ from medtree_sql.columns import Column, ColumnHints
 from medtree_sql.config import FitOptions
 from medtree_sql.db.source import Source
 from medtree_sql.errors import MedtreeError, UsageError, listed
+from medtree_sql.notes import is_note
 from medtree_sql.payments.factors import plan_factors
 from medtree_sql.payments.labels import labelled, read_labels
 from medtree_sql.payments.measuring import measure
 from medtree_sql.payments.options import StandardsOptions
 from medtree_sql.payments.shaping import parse_merges, restated, shaped
-from medtree_sql.payments.words import reason
+from medtree_sql.payments.words import left_out, reason
 from medtree_sql.scoring.numbering import read_column, selected
 from medtree_sql.sql.render import render
 from medtree_sql.training.fit import fit_forest
@@ -86,9 +87,9 @@ def run_study(source: Source, options: StandardsOptions, progress: Progress = un
         forest,
         options=stored | ({"where": options.where} if options.where else {}),
         trees=tuple(restated(*each, fewest) for each in zip(forest.trees, measured.samples, strict=True)),
-        left_out=dict(sum((Counter({reason(line, "en", {}): line.n}) for line in exclusions), Counter())),
+        left_out=left_out(exclusions, "en", {}),
         # `study_notes` tells of undivided diseases, in the reader's language.
-        notes=tuple(note for note in dict.fromkeys((*notes, *forest.notes)) if not note.startswith("Pruning left")),
+        notes=tuple(note for note in dict.fromkeys((*notes, *forest.notes)) if not is_note(note, "only root")),
         cleaning=rules,
         study=study,
         withheld_below=fewest,
@@ -122,15 +123,15 @@ def _predictors(
     others = [feature for feature in roles.features if feature.name not in roles.restating]
     restating = (*roles.restating, *_daily_rates(source, options, roles.options, others))
     usable = [feature.name for feature in others if feature.name not in restating]
-    left_out = f" These nearly restate the payment: {listed(restating)}." if restating else ""
+    aside = f" These nearly restate the payment: {listed(restating)}." if restating else ""
     if not usable:
-        raise MedtreeError(f"{source.table.name} has no usable predictor.{left_out} Name some with features.")
+        raise MedtreeError(f"{source.table.name} has no usable predictor.{aside} Name some with features.")
     if not options.all_features:
         raise UsageError(
             "What a tariff may depend on is your decision. Name the predictors with --features A,B, or give "
-            f"--features all, less some with --exclude. The usable columns are: {', '.join(usable)}.{left_out}"
+            f"--features all, less some with --exclude. The usable columns are: {', '.join(usable)}.{aside}"
         )
-    notes = tuple(note for note in roles.notes if "restate" not in note)
+    notes = tuple(note for note in roles.notes if not is_note(note, "restating"))
     return _with_features(fit_options, usable), restating, notes
 
 

@@ -1,10 +1,12 @@
 """What a study says about itself, in English and Chinese."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from medtree_sql.config import Language, label
 from medtree_sql.errors import listed
+from medtree_sql.notes import translated
 from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.rules import Wording, spelt_date
 from medtree_sql.tree.study import Cell, Exclusion, Group, Study, Totals
@@ -86,6 +88,11 @@ def reason(line: Exclusion, language: Language, column_labels: Mapping[str, str]
     return word(line.kind, language, name=name, bound=label(line.bound))
 
 
+def left_out(lines: Iterable[Exclusion], language: Language, column_labels: Mapping[str, str]) -> dict[str, int]:
+    """Rows by reason, for the reasons that caught any."""
+    return dict(sum((Counter({reason(line, language, column_labels): line.n}) for line in lines), Counter()))
+
+
 def disease_name(wording: Wording, group: str | None) -> str:
     by = wording.forest.by
     return wording.level(by.name, str(group)) if by else word("all", wording.language)
@@ -122,8 +129,9 @@ def split_columns(forest: Forest) -> set[str]:
 def study_notes(forest: Forest, language: Language) -> list[str]:
     """What a reader of the standards must know, then the fit's own notes."""
     study, wording, notes = forest.study, Wording(forest, language), []
+    of_the_fit = [translated(note, language) for note in forest.notes]
     if study is None:
-        return list(forest.notes)
+        return of_the_fit
     if study.stay and study.stay in split_columns(forest):
         notes.append(word("stay", language, name=wording.column(study.stay)))
     if study.repeated_keys:
@@ -145,4 +153,4 @@ def study_notes(forest: Forest, language: Language) -> list[str]:
         notes.append(word("total omits", language, count=study.totals.excess_omits))
     if study.without_predictors:
         notes.append(word("unfitted", language, count=study.without_predictors))
-    return [*notes, *forest.notes]
+    return [*notes, *of_the_fit]

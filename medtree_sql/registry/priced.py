@@ -30,7 +30,7 @@ class PricedGroup(NamedTuple):
 
 def priced_groups(forest: Forest) -> list[PricedGroup]:
     """Every node at which a row can end: the leaves, and ID3's nodes that keep rows with a new code."""
-    wording = Wording(forest, forest.study.language if forest.study else "en")
+    wording = Wording(forest, forest.language)
     predict = leaf_outputs(forest)["medtree_prediction"]
 
     def priced(number: int, tree: Tree, node: Node, path: Path) -> PricedGroup:

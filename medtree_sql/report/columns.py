@@ -82,6 +82,36 @@ _COLUMNS: dict[str, tuple[str, str, Kind]] = {
     "interval": ("95% interval", "95% 置信区间", "price"),
     "p_value": ("p", "P 值", "p"),
 }
+# Columns that only the terminal shows, where English headings are the names themselves.
+_PRINTED_IN_CHINESE = {
+    "group": "病种",
+    "claims": "申报例数",
+    "paid": "实际费用",
+    "expected": "预期费用",
+    "observed_expected": "实际/预期",
+    "case_mix_index": "病例组合指数",
+    "n_excluded": "剔除例数",
+    "n_no_tree": "无此病种",
+    "n_no_standard": "无支付标准",
+    "n_no_limit": "无支付上限",
+    "n_leaves": "叶节点数",
+    "risk_se": "标准误",
+    "cv_se": "交叉验证标准误",
+    "chosen": "选中",
+    "percent": "相对值（%）",
+    "node": "节点",
+    "node_entropy": "节点熵",
+    "exact": "精确搜索",
+    "actual": "实际",
+    "ci_low": "区间下限",
+    "ci_high": "区间上限",
+}
+
+
+def printed_heading(name: str, language: Language) -> str:
+    if language == "en":
+        return name
+    return _PRINTED_IN_CHINESE.get(name) or (heading(name, language) if name in _COLUMNS else name)
 
 
 def heading(name: str, language: Language) -> str:

@@ -7,23 +7,17 @@ from markupsafe import Markup
 from rich.cells import cell_len, set_cell_size
 
 from medtree_sql.config import Language
+from medtree_sql.notes import translated
 from medtree_sql.payments.words import disease_name
 from medtree_sql.report.charts import Figure
 from medtree_sql.report.columns import amount, heading, spelt
 from medtree_sql.report.markup import fill, table
 from medtree_sql.report.plot import Plot, categories, scale
 from medtree_sql.report.words import say
-from medtree_sql.scoring.evaluation_result import EXCLUDED, NO_LOG, NO_TARGET, NO_TREE, WITHHELD, Evaluation
+from medtree_sql.scoring.evaluation_result import Evaluation
 from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.rules import Wording
 
-_CHINESE_REASONS = {
-    EXCLUDED: "被数据清洗规则剔除",
-    NO_TREE: "所属病种没有决策树",
-    NO_TARGET: "目标值缺失",
-    NO_LOG: "目标值缺失、为零或为负",
-    WITHHELD: "所属组的均值不予显示",
-}
 _MOST_CIRCLES = 2000
 _WIDTH, _HEIGHT = 520, 360
 
@@ -49,7 +43,7 @@ def evaluation_section(forest: Forest, evaluation: Evaluation, language: Languag
         if value or name != "n_fallback"
     ]
     parts = {"figure": figure, "tables": tables, "matrix": matrix, "by_tree": by_tree}
-    left_out = {_CHINESE_REASONS[why] if language == "zh" else why: n for why, n in evaluation.left_out.items()}
+    left_out = {translated(why, language): n for why, n in evaluation.left_out.items()}
     return fill("evaluation", language, table=evaluation.table, left_out=left_out, tiles=tiles, **parts)
 
 

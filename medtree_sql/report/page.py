@@ -10,6 +10,7 @@ from typing import Any
 from markupsafe import Markup
 
 from medtree_sql.config import Language
+from medtree_sql.notes import translated
 from medtree_sql.payments.tables import diseases_table, exclusions_table, standards_table
 from medtree_sql.payments.words import cell_name, disease_name, study_notes
 from medtree_sql.report import charts
@@ -62,7 +63,7 @@ def report_page(
     standards: list[Row] | None = None,
 ) -> str:
     """`standards` are the rows of `standards_table`, from a caller that has them already."""
-    language = lang or (forest.study.language if forest.study else "en")
+    language = lang or forest.language
     wording = Wording(forest, language, _LEVELS_IN_A_RULE)
     parts = _study_parts(wording, standards) if forest.study else _model_parts(wording)
     return str(
@@ -160,7 +161,7 @@ def _model_parts(wording: Wording) -> dict[str, Any]:
         rules = _leaf_table(wording, tree, columns, leaves)
         shown = [figure for figure in figures if figure]
         sections.append(Section(title, _facts(row, facts, language), diagram(forest, tree, language), rules, shown))
-    left_out = [{"reason": reason, "rows": rows} for reason, rows in forest.left_out.items()]
+    left_out = [{"reason": translated(reason, language), "rows": rows} for reason, rows in forest.left_out.items()]
     return {
         "title": say("model title", language, target=wording.column(forest.target.name)),
         "overview": forest.by and table(("tree", *facts), overview, language),

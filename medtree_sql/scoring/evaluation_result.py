@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from medtree_sql.errors import MedtreeError
+from medtree_sql.notes import note
 
-EXCLUDED, NO_TREE = "excluded by the cleaning rules", "no tree for their group"
-NO_TARGET, NO_LOG, WITHHELD = "target missing", "target missing, zero or negative", "their group's mean is withheld"
-REASONS = {"excluded": EXCLUDED, "no_tree": NO_TREE}  # by medtree_status
+NO_TARGET, NO_LOG, WITHHELD = note("no target"), note("no positive target"), note("mean withheld")
+REASONS = {"excluded": note("excluded"), "no_tree": note("no tree")}  # by medtree_status
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from medtree_sql.columns import Column, ColumnType, match_name
-from medtree_sql.config import FitOptions, Task
+from medtree_sql.config import FitOptions, Language, Task
+from medtree_sql.notes import note
 from medtree_sql.tree.cleaning_rules import CleaningRule
 from medtree_sql.tree.nodes import Node, Tree
 from medtree_sql.tree.study import Study
@@ -62,6 +63,10 @@ class Forest:
         return FitOptions.build(self.options)
 
     @property
+    def language(self) -> Language:
+        return self.study.language if self.study else "en"
+
+    @property
     def rows_used(self) -> int:
         return sum(tree.root.n for tree in self.trees)
 
@@ -101,6 +106,5 @@ class Forest:
         kept = tuple(diseases[tree.group] for tree in forest.trees)
         for tree, disease in zip(forest.trees, kept, strict=True):
             if [leaf.id for leaf in tree.leaves()] != [group.leaf for group in disease.groups]:
-                note = "The groups changed, so this model has no standards or limits. Run standards with max_leaves."
-                return replace(forest, study=None, notes=(*self.notes, note))
+                return replace(forest, study=None, notes=(*self.notes, note("no standards")))
         return replace(forest, study=replace(self.study, diseases=kept))

@@ -18,6 +18,7 @@ from medtree_sql.tree.nodes import Node, Split, Tree
 from medtree_sql.tree.study import Study
 
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # the years 1 and 9999
+_LARGEST = 1e300
 
 
 @cache
@@ -79,6 +80,7 @@ def _check(forest: Forest) -> None:
     features = {feature.name: feature for feature in forest.features}
     for tree in forest.trees:
         _check_shape(tree)
+        _check_figures(tree)
         for node in tree.nodes:
             _check_node(node, features, len(forest.classes))
     for rule in forest.cleaning:
@@ -114,8 +116,20 @@ def _check_shape(tree: Tree) -> None:
     _require(tree.subtrees and tree.root.n > 0 and tree.root.weight > 0, "a tree has no cases or no pruning table")
 
 
+def _check_figures(tree: Tree) -> None:
+    """Charts take differences and multiples of these, which must not overflow."""
+    figures = [x for node in tree.nodes for x in (node.weight, node.value, node.deviance, node.mean, node.improvement)]
+    figures += [x for row in tree.subtrees for x in (row.n_leaves, row.risk, row.risk_se, row.cv_risk, row.cv_se)]
+    _require(max(map(abs, filter(None, figures))) < _LARGEST, "a figure is out of range")
+
+
 def _check_node(node: Node, features: dict[str, Feature], classes: int) -> None:
-    _require(0 <= node.n < 2**63 and node.weight >= 0, f"node {node.id} has an impossible size")
+    _require(
+        0 <= node.n < 2**63 and (node.weight > 0 if node.n else node.weight == 0),
+        f"node {node.id} has an impossible size",
+    )
+    _require(min((node.deviance, *node.class_weights)) >= 0, f"node {node.id} has a negative sum")
+    _require(all(score.feature in features for score in node.scores), f"node {node.id} scores an unknown predictor")
     _require(len(node.probabilities) == len(node.class_weights) == classes, f"node {node.id} has the wrong classes")
     _require(not classes or node.value in range(classes), f"node {node.id} predicts an unknown class")
     _require(bool(node.split) == bool(node.children) and len(node.children) != 1, f"node {node.id} lacks a branch")

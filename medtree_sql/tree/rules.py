@@ -72,6 +72,11 @@ def merged_conditions(path: Path) -> list[Condition]:
     return list(merged.values())
 
 
+def confidence_of(node: Node) -> float | None:
+    """The share of a node's cases that have its class."""
+    return node.class_weights[int(node.value)] / node.weight if node.class_weights and node.weight else None
+
+
 def natural_order(text: str) -> tuple[list[tuple[int, str]], str]:
     """Sorts 9 before 10, and D2 before D10."""
     parts = re.split(r"([0-9]+)", text)
@@ -114,7 +119,6 @@ class Wording:
         return words["among"].format(name=name, levels=words["comma"].join(shown))
 
     def _band(self, condition: Condition, name: str) -> str:
-        spell = spelt_date if self.forest.feature(condition.feature).type == "date" else label
         if math.isinf(condition.low) and math.isinf(condition.high):
             return _WORDS[self.language]["present"].format(name=name)
         if self.forest.study and condition.feature in self.forest.study.zero_or_one:
@@ -123,11 +127,27 @@ class Wording:
                 return f"{name} = {self.level(condition.feature, str(held[0]))}"
         if self.forest.study and self.forest.feature(condition.feature).type == "integer":
             return _whole_band(name, condition)
+        is_date = self.forest.feature(condition.feature).type == "date"
+        (low, low_is_past), (high, high_is_past) = (_spelt_cut(cut, is_date) for cut in (condition.low, condition.high))
+        under = f"{name} {'<=' if high_is_past else '<'} {high}"
         if math.isinf(condition.low):
-            return f"{name} < {spell(condition.high)}"
+            return under
         if math.isinf(condition.high):
-            return f"{name} >= {spell(condition.low)}"
-        return f"{spell(condition.low)} <= {name} < {spell(condition.high)}"
+            return f"{name} {'>' if low_is_past else '>='} {low}"
+        return f"{low} {'<' if low_is_past else '<='} {under}"
+
+
+def _spelt_cut(cut: float, is_date: bool) -> tuple[str, bool]:
+    """A cut without a midpoint's binary noise, and whether it lies just past the number shown.
+
+    x < 0.15000000000000002 is x <= 0.15 for every x of up to 15 digits.
+    """
+    if math.isinf(cut):
+        return "", False
+    if is_date:
+        return spelt_date(cut), False
+    short = float(f"{cut:.13g}")
+    return (label(short), cut > short) if abs(cut - short) <= 2 * math.ulp(cut) else (label(cut), False)
 
 
 def _whole_band(name: str, condition: Condition) -> str:

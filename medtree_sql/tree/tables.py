@@ -11,7 +11,7 @@ from medtree_sql.columns import ColumnType
 from medtree_sql.config import Language
 from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.nodes import Tree
-from medtree_sql.tree.rules import Wording
+from medtree_sql.tree.rules import Wording, confidence_of
 
 
 def typed_level(level: str, type: ColumnType) -> Any:
@@ -43,8 +43,8 @@ def leaves(forest: Forest, language: Language = "en") -> pd.DataFrame:
             prediction = forest.prediction(node)
             if isinstance(prediction, str):
                 prediction = typed_level(prediction, forest.target.type)
-                confidence = node.class_weights[int(node.value)] / node.weight if node.weight else math.nan
-                figures = (confidence, *node.probabilities)
+                confidence = confidence_of(node)
+                figures = (math.nan if confidence is None else confidence, *node.probabilities)
             elif math.isnan(prediction):
                 figures = (math.nan, math.nan)
             else:

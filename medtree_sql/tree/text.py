@@ -1,13 +1,13 @@
 """Trees and IF-THEN rules as plain text."""
 
 import math
-import re
 from collections.abc import Iterator
 
 from medtree_sql.config import Language
+from medtree_sql.notes import translated
 from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.nodes import Node, Tree
-from medtree_sql.tree.rules import Wording, branch_condition
+from medtree_sql.tree.rules import Wording, branch_condition, confidence_of
 
 _WORDS = {
     "en": {
@@ -40,24 +40,11 @@ _WORDS = {
         "size": "（支持度 {support:.1%}）",
     },
 }
-_REASONS = {
-    "every predictor is NULL": "所有预测变量均缺失",
-    "the weight (.*) is zero or NULL": r"权重 \1 为零或缺失",
-    "(.*) is zero or negative, so it has no logarithm": r"\1 为零或负数，无法取对数",
-    "(.*) is NULL": r"\1 缺失",
-}
 _LEVELS_SHOWN = 8
 
 
 def heading(english: str, language: Language) -> str:
     return _WORDS[language].get(english, english)
-
-
-def _reason(english: str, language: Language) -> str:
-    for pattern, chinese in _REASONS.items() if language == "zh" else ():
-        if found := re.fullmatch(pattern, english):
-            return found.expand(chinese)
-    return english
 
 
 def headline(forest: Forest, language: Language = "en") -> list[str]:
@@ -73,7 +60,10 @@ def headline(forest: Forest, language: Language = "en") -> list[str]:
     )
     return [
         title,
-        *(words["left out"].format(rows=n, reason=_reason(reason, language)) for reason, n in forest.left_out.items()),
+        *(
+            words["left out"].format(rows=n, reason=translated(reason, language))
+            for reason, n in forest.left_out.items()
+        ),
     ]
 
 
@@ -95,7 +85,7 @@ def if_then_rules(forest: Forest, language: Language = "en") -> str:
                 rule = words["rule"].format(
                     rule=wording.rule(path), target=wording.column(forest.target.name), prediction=_said(wording, node)
                 )
-                confidence = _confidence(node)
+                confidence = confidence_of(node)
                 strength = words["size" if confidence is None else "strength"]
                 share = node.weight / tree.root.weight
                 lines.append(f"[{node.id}] {rule}{strength.format(support=share, confidence=confidence)}")
@@ -108,7 +98,7 @@ def group_heading(wording: Wording, tree: Tree) -> list[str]:
 
 
 def _drawn(wording: Wording, tree: Tree, node: Node, condition: str, lead: str, indent: str) -> Iterator[str]:
-    confidence = _confidence(node)
+    confidence = confidence_of(node)
     prediction = _said(wording, node) + ("" if confidence is None else f" ({confidence:.0%})")
     figures = _WORDS[wording.language]["node"].format(n=node.n, prediction=prediction)
     yield f"{lead}[{node.id}] {condition}: {figures}" + (" *" if tree.is_leaf(node) else "")
@@ -117,10 +107,6 @@ def _drawn(wording: Wording, tree: Tree, node: Node, condition: str, lead: str, 
         twig, stem = ("└─ ", "   ") if child is children[-1] else ("├─ ", "│  ")
         text = wording.condition(branch_condition(node, branch))
         yield from _drawn(wording, tree, child, text, indent + twig, indent + stem)
-
-
-def _confidence(node: Node) -> float | None:
-    return node.class_weights[int(node.value)] / node.weight if node.class_weights and node.weight else None
 
 
 def _said(wording: Wording, node: Node) -> str:

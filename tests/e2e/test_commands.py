@@ -33,7 +33,7 @@ def test_flags_and_keywords_give_the_same_model(claims, tmp_path):
 
 def test_exit_statuses(claims):
     assert "Did you mean 'days'" in medtree("fit", claims, "--target", "dyas", status=1).output
-    assert "max_depth" in medtree("fit", claims, "--target", "y", "--max-depth", "deep", status=2).output
+    assert "--max-depth" in medtree("fit", claims, "--target", "y", "--max-depth", "deep", status=2).output
     before = claims.read_bytes()
     assert "also an input" in medtree("fit", claims, "--target", "y", "-o", claims, status=1).output
     assert claims.read_bytes() == before

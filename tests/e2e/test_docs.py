@@ -52,6 +52,7 @@ def test_links_lead_to_files_and_headings():
 def command_reference():
     """A flag that means the same in several commands is listed under the first."""
     lines = ["# Commands", "", "Lists are comma-separated. The exit status is 0, 1 for a failure, or 2 for bad usage."]
+    lines += ["[`run`](jobs.md) also gives 3 if the job needs attention, and 4 if another run holds the lock."]
     lines += ["MODEL is a file, or with `--db` a registered `NAME` or `NAME@3`. This page is made from `--help`."]
     seen = {}
     for name in sorted(COMMANDS, key=lambda name: name != "fit"):

@@ -83,10 +83,10 @@ def test_any_one_edit_is_refused_or_harmless(documents, table, tmp_path, random,
 
 
 def test_names_and_levels_from_a_file_stay_text(tmp_path):
-    frame = pd.DataFrame({"name": ["level", "other"] * 20, "y": [1.0, 2.0] * 20})
+    frame = pd.DataFrame({"patient_type": ["level", "other"] * 20, "y": [1.0, 2.0] * 20})
     fit(frame, target="y").save(path := tmp_path / "model.json")
     text = path.read_text(encoding="utf-8")
-    text = text.replace(':"name"', f":{json.dumps(HOSTILE)}").replace('"level"', json.dumps(HOSTILE))
+    text = text.replace('"patient_type"', json.dumps(HOSTILE)).replace('"level"', json.dumps(HOSTILE))
     path.write_text(text, encoding="utf-8")
     with duckdb.connect() as connection:
         connection.from_df(pd.DataFrame({HOSTILE: [HOSTILE, "other"]})).create("t")
