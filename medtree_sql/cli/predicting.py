@@ -28,9 +28,8 @@ def predict(model: str, db: str | None, source: str, table: str | None, output: 
     from medtree_sql.cli.printing import say, say_notes
 
     refuse_overwriting(model, output)
-    counts = predicting.predict(
-        open_model(model, db, options["password_env"]), source, table, output=output, **given(options)
-    )
+    opened = open_model(model, db, options["password_env"])
+    counts = predicting.predict(opened, source, table, output=output, **given(options))
     say_notes(counts.attrs["notes"], opened.forest.language)
     statuses = "".join(f", {n:,} {status}" for status, n in counts.itertuples(index=False))
     say(f"Wrote {output}: {counts.n.sum():,} rows{statuses}.", err=True)

@@ -21,7 +21,9 @@ _REMEDIES = {
     "permission denied|command denied|access denied": ASK_FOR_THE_RIGHT,
     "database is locked|could not set lock|another process": "Close the program that has it locked, and try again.",
     "unknown database|database .* does not exist": "Check the database's name.",
-    "no space left|file too large|quota exceeded|not enough space|disk is full|table .* is full": "Free some disk space, and try again.",
+    "no space left|file too large|quota exceeded|not enough space|disk is full|table .* is full": (
+        "Free some disk space, and try again."
+    ),
     "conflict with recovery": "The replica cancelled a long read. Try again, or use --copy, which reads only once.",
     "max_allowed_packet": "Ask for a larger max_allowed_packet, or use --copy.",
     "too high level of nesting|too many tables|too many WITH": "Lower max_depth, or use --copy.",
