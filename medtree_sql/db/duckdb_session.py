@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -33,6 +33,9 @@ def connect(path: Path | None, scratch: Path, options: SourceOptions) -> duckdb.
         "autoinstall_known_extensions": False,
         "temp_directory": str(scratch),
     }
+    if not options.memory_limit:
+        # Scratch tables come and go quickly. Keeping their blocks saves asking the system for them each time.
+        config["block_allocator_memory"] = "256MB"
     config |= options.model_dump(include={"threads", "memory_limit"}, exclude_none=True)
     try:
         connection = duckdb.connect(config=config)
@@ -66,7 +69,11 @@ class DuckDBSession(Session):
     ) -> None:
         super().__init__(options, log)
         self.connection = connection
+        self._options = options
         self._private = private  # nothing can write to what it reads, and it is closed afterwards
+        if private:
+            # Unlike temporary tables, those of the in-memory database can be read by a companion.
+            self._scratch_names = (Sql(f"memory.{name}") for name in self._scratch_names)
 
     @contextmanager
     def reading(self, name: str | None, hints: ColumnHints, scratch: bool) -> Iterator[Table]:
@@ -93,6 +100,21 @@ class DuckDBSession(Session):
         has_rowid &= "rowid" not in (column.name.lower() for column in columns)
         key = tuple(row[0] for row in described if row[3] == "PRI")
         return Table(name or path[-1], relation, columns, key, Sql("rowid") if has_rowid else None, path[1:])
+
+    @contextmanager
+    def _companion(self) -> Iterator[Session]:
+        if not self._private or self._log or self._options.threads == 1:
+            yield self
+            return
+        with self._turn:
+            cursor = self.connection.cursor()
+        with cursor, closing(DuckDBSession(cursor, self._options, None)) as companion:
+            cursor.execute("SET enable_progress_bar = false")
+            companion.usage, companion._abandoned = self.usage, self._abandoned
+            yield companion
+
+    def _store(self, name: Sql, query: Sql) -> None:
+        self.execute(Sql(f"CREATE {'TABLE' if self._private else 'TEMPORARY TABLE'} {name} AS\n{query}"))
 
     def cell_sums(self, query: Sql) -> Arrays:
         # Keys of up to this many bits are summed in a plain array, which is several times faster than hashing.
@@ -143,12 +165,13 @@ class DuckDBSession(Session):
         # Joins to a real table use its statistics, and are three times faster than joins to Arrow data.
         arrow = arrow_table(columns)
         listed = (f"CAST({f.name} AS BIT) AS {f.name}" if pa.types.is_binary(f.type) else f.name for f in arrow.schema)
-        self.connection.register(f"{name}_arrow", arrow)
+        view = f"{name.removeprefix('memory.')}_arrow"
+        self.connection.register(view, arrow)
         try:
-            self._store(name, Sql(f"SELECT {', '.join(listed)} FROM {name}_arrow"))
+            self._store(name, Sql(f"SELECT {', '.join(listed)} FROM {view}"))
         finally:
             with suppress(duckdb.Error):
-                self.connection.unregister(f"{name}_arrow")
+                self.connection.unregister(view)
 
 
 def _column_type(name: str) -> ColumnType:

@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from math import inf
-from threading import RLock
+from threading import Event, RLock
 from time import monotonic
 from typing import Any, TextIO, TypeVar
 from uuid import uuid4
@@ -100,7 +100,7 @@ class Session(ABC):
         self._worker = ThreadPoolExecutor(1, "medtree")
         self._stopped = False  # a statement was cancelled
         self._turn = RLock()  # threads of `overlapped` take turns at the connection
-        self._abandoned = False
+        self._abandoned = Event()
 
     @abstractmethod
     def reading(self, name: str | None, hints: ColumnHints, scratch: bool) -> AbstractContextManager[Table]:
@@ -167,36 +167,44 @@ class Session(ABC):
                 self._scratch.remove(relation)
                 self._drop(relation)
 
-    def overlapped(self, work: Callable[[int], Result], count: int) -> list[Result]:
-        """work(0), work(1), ..., two at a time: while the database serves one, Python gets on with the other."""
+    def overlapped(self, work: Callable[["Session", int], Result], count: int) -> list[Result]:
+        """work(session, 0), work(session, 1), ..., two at a time, so that neither Python nor the database sits idle."""
         if count < 2 or not self.can_store:
-            return list(map(work, range(count)))
-        # One failure can make the other thread's statements fail too, so the first is the cause.
+            return [work(self, number) for number in range(count)]
         failures: list[BaseException] = []
+
+        def attempt(number: int) -> Result:
+            try:
+                with self._companion() as session:
+                    return work(session, number)
+            except BaseException as error:
+                failures.append(error)
+                raise
+
         threads = ThreadPoolExecutor(2, "medtree-work")
         try:
-            tasks = [threads.submit(work, number) for number in range(count)]
-            for task in tasks:
-                task.add_done_callback(
-                    lambda task: task.cancelled() or failures.extend(filter(None, [task.exception()]))
-                )
+            tasks = [threads.submit(attempt, number) for number in range(count)]
             # In short waits, since on Windows Ctrl-C cannot end a long one.
             while wait(tasks, 0.1).not_done and not failures:
                 pass
             if failures:
-                raise failures[0]
+                raise failures[0]  # it may have caused the other thread's
             return [task.result() for task in tasks]
         finally:
-            self._abandoned = True
+            self._abandoned.set()
             threads.shutdown(cancel_futures=True)
-            self._abandoned = False
+            self._abandoned.clear()
+
+    def _companion(self) -> AbstractContextManager["Session"]:
+        """A session for another thread that can read what this one has stored; by default this one, in turns."""
+        return nullcontext(self)
 
     # Running one statement
 
     def run(self, statement: Sql, work: Callable[[Sql], Result]) -> Result:
         """Hand a statement to the driver, with the log, the timeout, Ctrl-C and errors seen to."""
         with self._turn:
-            if self._abandoned:
+            if self._abandoned.is_set():
                 raise CancelledError
             self.usage.statements += 1
             self._record(f"{statement};\n")
@@ -230,7 +238,7 @@ class Session(ABC):
         running = self._worker.submit(work)
         try:
             while not wait([running], min(0.1, deadline - monotonic())).done:
-                if self._abandoned:
+                if self._abandoned.is_set():
                     raise CancelledError
                 if monotonic() >= deadline:
                     raise self._timed_out()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from medtree_sql.sql.render import Sql, joined, render
+from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.histograms import histograms
 from medtree_sql.training.moves import Columns, Move
 from medtree_sql.training.placement import Placed
@@ -106,28 +106,23 @@ class Cohorts(Placed):
             # A bucket for each cohort and fold. A tree takes all but its own fold's.
             buckets = np.where(number[:, None] < 0, -1, number[:, None] * self.lanes + folds)
             pair, fold = np.nonzero((folds != lane[:, None]) & (folds > 0))
-            summed = self._summed_in([buckets], cohorts * self.lanes)
+            summed = self._summed_in(buckets, cohorts * self.lanes)
             return [sums.of_nodes(buckets[cohort[pair], fold]).merged(slot[pair], slots) for sums in summed]
-        # A bucket for each cohort, and one for the rows of each slot that its tree must not learn from.
-        whole = np.repeat(number[:, None], self.lanes, axis=1)
-        held_out = np.where(is_active, cohorts + (self.positions >> 1), -1)
-        found = []
-        for sums in self._summed_in([whole, held_out], cohorts + slots):
-            held = sums.of_nodes(cohorts + np.arange(slots))
-            found.append(sums.of_nodes(number[cohort]).merged(slot, slots).minus(held, held.node))
-        return found
+        # A bucket for each cohort, less one for the rows of each slot that its tree must not learn from.
+        whole = self._summed_in(np.repeat(number[:, None], self.lanes, axis=1), cohorts)
+        whole = [sums.of_nodes(number[cohort]).merged(slot, slots) for sums in whole]
+        if not lane.any():
+            return whole
+        held_out = self._summed_in(np.where(is_active, self.positions >> 1, -1), slots)
+        return [sums.minus(held, held.node) for sums, held in zip(whole, held_out, strict=True)]
 
-    def _summed_in(self, layers: list[np.ndarray], buckets: int) -> list[Histogram]:
-        """Each layer gives the bucket of each cohort's rows by fold, or -1."""
-        session, uploads = self.data.session, []
-        for layer in layers:
-            at = np.flatnonzero(layer >= 0).astype(np.int32)
-            uploads.append(session.upload({"id": at, "p": 2 * layer.take(at).astype(np.int32) + 1}))
-        selects = [self._joined(table, f"w.p0 * {self.lanes} + w.fold", names("p"), self._summed) for table in uploads]
-        found = histograms(
-            self.data, joined(selects, "\nUNION ALL\n"), max(buckets, 1), self.terms, self.measures, False
-        )
-        session.drop(*uploads)
+    def _summed_in(self, bucket: np.ndarray, buckets: int) -> list[Histogram]:
+        """Given the bucket of each cohort's rows by fold, or -1."""
+        at = np.flatnonzero(bucket >= 0).astype(np.int32)
+        table = self.data.session.upload({"id": at, "p": 2 * bucket.take(at).astype(np.int32) + 1})
+        rows = self._joined(table, f"w.p0 * {self.lanes} + w.fold", names("p"), self._summed)
+        found = histograms(self.data, rows, max(buckets, 1), self.terms, self.measures, False)
+        self.data.session.drop(table)
         return found
 
 

@@ -1,6 +1,7 @@
 """The training rows as the grower reads them: predictors coded as small integers and packed into words."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -99,10 +100,16 @@ class Dataset:
         columns = self._columns | {column: Sql(f"r.{column}") for column in rows.columns}
         return render("train/coded", self.dialect, rows=rows.relation, columns=columns, lookups=self._coder.lookups)
 
-    def uncompressed(self) -> Rows:
-        """The coded rows one by one, read from the source again, with the target as it is."""
+    def on(self, session: Session) -> "Dataset":
+        """The same data, read through a companion session."""
+        twin = copy(self)
+        twin.session = session
+        return twin
+
+    def uncompressed(self) -> tuple["Dataset", Rows]:
+        """The coded rows one by one, with the target as it is, and the data on the session that sees the source."""
         rows = self._reader.rows(0.0)
-        return Rows(Sql(f"({self._coded(rows)})"), rows.terms, rows.columns)
+        return self.on(self._reader.source.session), Rows(Sql(f"({self._coded(rows)})"), rows.terms, rows.columns)
 
     @property
     def trees(self) -> int:

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from medtree_sql.config import FitOptions
+from medtree_sql.db.session import Session
 from medtree_sql.db.source import Source
 from medtree_sql.errors import listed
 from medtree_sql.notes import note
@@ -26,7 +27,7 @@ from medtree_sql.tree.losses import Losses
 from medtree_sql.tree.nodes import Tree
 
 # Groups are grown in batches whose histograms hold about this many numbers, however many groups there are.
-_BATCH_NUMBERS = 12_000_000
+_BATCH_NUMBERS = 20_000_000
 _READING = 0.25  # of the progress bar
 Result = TypeVar("Result")
 
@@ -74,15 +75,15 @@ def grow_groups(data: Dataset, finish: Callable[[Batch], list[Result]], progress
     batches = _batches(data)
     done = np.zeros(len(batches))
 
-    def grow(number: int) -> list[Result]:
+    def grow(session: Session, number: int) -> list[Result]:
         def reached(depth: int) -> None:
             done[number] = depth / min(options.depth, depth + 7)
             progress(f"Growing level {depth + 1}", _READING + (1 - _READING) * done.mean())
 
         # Empty sides divide by zero throughout the searches, and are masked afterwards.
         with np.errstate(all="ignore"):
-            grown = Grower(data, batches[number], losses).grow(reached)
-            risks = assess(data, grown, outcomes(data, grown), losses)
+            grown = Grower(data.on(session), batches[number], losses).grow(reached)
+            risks = assess(data, grown, outcomes(data.on(session), grown), losses)
             validation = Validation(grown, risks, options, data.trees)
             verdicts = list(validation.verdicts())
             done[number] = 1

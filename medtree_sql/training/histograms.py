@@ -37,10 +37,9 @@ def histograms(
 
 def _fetch(data: Dataset, based: Sql, packs: list[Pack], size: int, sums: dict[Sql, Sql], named_once: bool) -> Arrays:
     dialect, session = data.dialect, data.session
-    codes = [dialect.bits(data.words[pack.field.word], pack.field.shift, pack.field.mask) for pack in packs]
     numbers = session.upload({"t": np.arange(len(packs), dtype=np.int32)}) if named_once else None
     unsquared = sums if named_once else sums | {alias: dialect.double_literal(0) for alias in sums if alias == "y2"}
-    cells = [Sql(f"(base | {code})") for code in codes]
+    cells = [Sql(f"(base | (({data.words[f.word]} >> {f.shift}) & {f.mask}))") for f in (pack.field for pack in packs)]
     # Setting up an array to sum in pays only where many rows fall in each cell.
     in_array = not data.rows.compressed
     query = render(

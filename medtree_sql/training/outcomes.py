@@ -43,7 +43,8 @@ def outcomes(data: Dataset, grown: Grown) -> Outcomes:
         return found
     centres = np.zeros(len(grown.tree))
     centres[found.node] = sums["centre"] + sums["y1"] / sums["w"]
-    again = _measure(data, grown, data.uncompressed(), np.flatnonzero(is_frail), centres)
+    original, rows = data.uncompressed()
+    again = _measure(original, grown, rows, np.flatnonzero(is_frail), centres)
     sound = found.select(~is_frail[group])
     joined = {name: np.concatenate([sound.sums[name], again.sums[name]]) for name in sums}
     return Outcomes(np.concatenate([sound.node, again.node]), np.concatenate([sound.held, again.held]), joined)
