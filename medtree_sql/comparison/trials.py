@@ -13,7 +13,7 @@ from medtree_sql.config import FitOptions
 from medtree_sql.db.source import Source
 from medtree_sql.errors import MedtreeError
 from medtree_sql.training.dataset import Dataset
-from medtree_sql.training.fit import grow_batches
+from medtree_sql.training.fit import Batch, grow_groups
 from medtree_sql.training.progress import Progress, unwatched
 from medtree_sql.training.risks import ERROR, RIGHT, WEIGHT
 from medtree_sql.training.roles import Roles, resolve_roles
@@ -49,15 +49,18 @@ def run_trials(source: Source, options: CompareOptions, fits: dict[str, FitOptio
     )
 
 
-def _measured(samples: Samples, roles: Roles) -> Iterator[tuple[int, int, float]]:
+def _measured(samples: Samples, roles: Roles) -> list[tuple[int, int, float]]:
     data = Dataset(samples.source, roles)
-    assert data.census.groups
-    for batch in grow_batches(data, unwatched):
+
+    def measure(batch: Batch) -> Iterator[tuple[int, int, float]]:
+        assert data.census.groups
         for group, verdict in zip(batch.grown.groups, batch.verdicts, strict=True):
             run, place = divmod(int(data.census.groups.values[group]), len(samples.sizes))
             errors = verdict.test_errors
             value = errors[RIGHT if data.classes else ERROR] / errors[WEIGHT] if errors[WEIGHT] else np.nan
             yield samples.sizes[place], run + 1, float(value)
+
+    return grow_groups(data, lambda batch: list(measure(batch)), unwatched)
 
 
 def curve(runs: pd.DataFrame) -> pd.DataFrame:
