@@ -108,7 +108,12 @@ class Assembly:
                         children, split, codes[split.feature], Node(id, *self.figures[item])
                     )
                 first = id + len(waiting) + 1
-                fields = (*self.figures[item], tuple(range(first, first + len(children))), split, *rest)
+                fields: tuple[Any, ...] = (
+                    *self.figures[item],
+                    tuple(range(first, first + len(children))),
+                    split,
+                    *rest,
+                )
                 nodes.append(Node(id, *fields))
                 waiting.extend(children)
         groups, subtrees = self.data.census.groups, verdict.subtrees
