@@ -28,8 +28,9 @@ overwrite_flag = click.option("--overwrite", is_flag=True, help="Replace results
 
 # Quoted text is the user's. A name of one word is an option only where a remedy ends with it, or sets it.
 _OPTION_IN_TEXT = re.compile(
-    r"""(?<!\w)'[^'\n]*'|"[^"\n]*"|(?<![\w./\\-])(?:(?P<set>[a-z_]+)=(?=[a-z])|(?P<long>[a-z]+(?:_[a-z]+)+)(?!\w|\.\w)"""
-    r"""|(?:(?<=with )|(?<=use )|(?<=out of ))(?P<short>`?[a-z]+`?)(?=\.(?:\s|$)))"""
+    r"""(?<=value for )'(?P<bad>\w+)'|(?<!\w)'[^'\n]*'|"[^"\n]*"|"""
+    r"""(?<![\w./\\-])(?:(?P<set>[a-z_]+)=(?=[a-z])|(?P<long>[a-z]+(?:_[a-z]+)+)(?!\w|\.\w)"""
+    r"""|(?:(?<=with )|(?<=use )|(?<=out of )|(?<=option ))(?P<short>`?[a-z]+`?)(?=\.(?:\s|$)))"""
 )
 
 
@@ -71,7 +72,9 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
 
 def as_flags(message: str) -> str:
     """A message from the Python interface, with its options spelt as they are typed here."""
-    names = {*FitOptions.model_fields, *SourceOptions.model_fields, "show_small", "limit_k"}
+    from medtree_sql.payments.options import AuditOptions, StandardsOptions
+
+    names = {name for each in (FitOptions, SourceOptions, StandardsOptions, AuditOptions) for name in each.model_fields}
 
     def spelt(found: re.Match[str]) -> str:
         name = found[found.lastgroup].strip("`") if found.lastgroup else ""

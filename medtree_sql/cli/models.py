@@ -26,6 +26,8 @@ def model_argument(command: Command) -> Command:
 def open_model(model: str, db: str | None, password_env: str | None) -> "Model":
     import medtree_sql
 
+    if not db and not Path(model).suffix and not Path(model).exists():
+        raise MedtreeError(f"There is no file {model}. Check the path, or for a registered model add --db.")
     opened: Model = medtree_sql.load_registered(model, db, password_env=password_env) if db else medtree_sql.load(model)
     return opened
 

@@ -118,7 +118,12 @@ def audit(
         with replacing(output) as draft:
             draft.write_bytes(csv_bytes(result.table))
     if format_ == "table":
-        shown = {words("by", language, names=options["group_by"]): result.table} if options["group_by"] else {}
+        labels = opened.forest.column_labels
+        units = result.table.columns.difference(list(result.total), sort=False)
+        by = words("by", language, names=", ".join(labels.get(name, name) for name in units))
+        shown = (
+            {by: result.table.rename(columns={name: labels.get(name, name) for name in units})} if len(units) else {}
+        )
         shown[words("all claims", language)] = pd.DataFrame([result.total])
         unmet = [name for name in _RARE_COUNTS if not result.total[name]]
         print_tables({title: frame.drop(columns=unmet) for title, frame in shown.items()}, format_, language)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from medtree_sql.cli.flags import flags_of, given, output_path, source_arguments
+from medtree_sql.cli.flags import flags_of, given, output_path, overwrite_flag, source_arguments
 from medtree_sql.cli.models import model_argument, open_model
 from medtree_sql.config import SourceOptions
 from medtree_sql.output import refuse_overwriting
@@ -15,6 +15,7 @@ from medtree_sql.output import refuse_overwriting
 @model_argument
 @source_arguments
 @click.option("-o", "--output", type=output_path, required=True, help="The .csv, .tsv, .xlsx or .parquet to write.")
+@overwrite_flag
 @flags_of(SourceOptions)
 def predict(model: str, db: str | None, source: str, table: str | None, output: Path, **options: Any) -> None:
     """Score a table into a file: its own columns, then the leaf, prediction and status.

@@ -15,8 +15,9 @@ def find_table(name: str | None, tables: Sequence[TablePath], visible: Sequence[
     if name is None:
         if len(visible or tables) == 1:
             return (visible or tables)[0]
+        own = [table for table in shown if not table.startswith("medtree_")] or shown
         raise MedtreeError(
-            f"Name the table to read, one of: {listed(shown, 30)}." if tables else "The database has no tables to read."
+            f"Name the table to read, one of: {listed(own, 30)}." if tables else "The database has no tables to read."
         )
     for parts in (split_table_name(name), (name,)):
         candidates = visible if len(parts) == 1 else [*visible, *tables]

@@ -92,6 +92,10 @@ def _is_data_file(source: Any) -> bool:
 
 def _open_log(path: Path, source: Any) -> TextIO:
     refuse_overwriting(source, path)
+    if path.suffix.lower() not in (".sql", ".log") and path.is_file():
+        raise MedtreeError(
+            f"The SQL log would be added to {path}, which is not a .sql or .log file. Choose another name."
+        )
     try:
         return path.open("a", encoding="utf-8")
     except OSError as error:

@@ -8,6 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import duckdb
 
@@ -19,6 +20,7 @@ from medtree_sql.output import FORMULA_STARTS, replacing, spreadsheet_text
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _EXACT_IN_EXCEL = 10**15
+_HEADER_BYTES = 1 << 20
 
 
 def output_suffix(path: Path) -> str:
@@ -26,6 +28,23 @@ def output_suffix(path: Path) -> str:
     if suffix not in (*_SEPARATORS, ".parquet", ".xlsx"):
         raise UsageError(f"Cannot tell what format to give {path.name}. End it in .csv, .tsv, .parquet or .xlsx.")
     return suffix
+
+
+def has_heading(path: Path, name: str) -> bool:
+    """Whether a file looks like one from `write_query` with this column, judged from its start alone."""
+    import pyarrow.parquet
+
+    suffix = output_suffix(path)
+    try:
+        if suffix == ".parquet":
+            return name in pyarrow.parquet.read_schema(path).names
+        if suffix == ".xlsx":
+            with ZipFile(path) as book, book.open("xl/worksheets/sheet1.xml") as sheet:
+                return name.encode() in sheet.read(_HEADER_BYTES)
+        with path.open("rb") as file:
+            return name.encode() in file.readline(_HEADER_BYTES)
+    except (OSError, ValueError, KeyError, BadZipFile):
+        return False
 
 
 def write_query(connection: Connection, query: str, path: Path) -> None:

@@ -146,6 +146,10 @@ def _figures(sums: Sums, hide_excess: bool, hide_money: bool) -> dict[str, Any]:
 
 def _notes(forest: Forest, columns: Sequence[Column], total: dict[str, Any], withheld: bool) -> tuple[str, ...]:
     used = {name.casefold() for name in (*split_columns(forest), *([forest.by.name] if forest.by else []))}
-    notes = [note("void", name=column.name) for column in columns if column.name.casefold() in used]
+    notes = [
+        note("void", name=forest.column_labels.get(column.name, column.name))
+        for column in columns
+        if column.name.casefold() in used
+    ]
     notes += [note("withheld")] * withheld + [note("not fraud")] * bool(total["n_over"])
     return tuple(notes)

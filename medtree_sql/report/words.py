@@ -35,7 +35,7 @@ _WORDS = {
     "tree": ("Tree", "决策树"),
     "rules": ("Rules", "规则"),
     "and": ("and", "且"),
-    "to review": ("groups to review: {count}", "{count} 个组待复核"),
+    "to review": ("{count}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}review", "{count} 个组待复核"),
     "at least": (
         "≥ marks an excess that omits 1 or 2 cases, whose bills it would give away.",
         "带 ≥ 的超限金额未含其中 1 至 2 例，以免泄露个别患者的费用。",

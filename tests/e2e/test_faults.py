@@ -67,13 +67,17 @@ def test_one_row_makes_one_group_and_its_bill_stays_private(warehouse, tmp_path)
     [
         "fit warehouse.duckdb claims --target paid -o results/model.json",
         "fit warehouse.duckdb claims --target paid -o results/standards.xlsx",
+        "predict results/model.json warehouse.duckdb claims -o results/standards.csv",
+        "predict results/model.json warehouse.duckdb claims -o results/standards.xlsx",
+        "publish results/model.json --db warehouse.duckdb --table claims --name v --dry-run -o results/standards.csv",
+        "check warehouse.duckdb claims --log-sql results/model.json",
         "export results/model.json --dialect duckdb --table claims -o warehouse.duckdb",
         "compare warehouse.duckdb claims --target ward --algorithms cart,id3 -o results/model.json",
     ],
 )
 def test_a_mistyped_output_costs_no_file(warehouse, tmp_path, command):
     before = files(tmp_path)
-    assert "already there" in medtree(*command.split(), status=1).output
+    assert "Choose another name" in medtree(*command.split(), status=1).output
     assert files(tmp_path) == before
 
 
@@ -81,6 +85,14 @@ def test_a_fit_replaces_a_fit_and_anything_else_on_request(warehouse):
     for more in (["--target", "paid", "--overwrite"], ["--target", "y"]):
         medtree("fit", "warehouse.duckdb", "claims", "--features", "days", "--cv", 0, *more, "-o", "results/model.json")
         assert medtree_sql.load("results/model.json").forest.target.name == more[1]
+
+
+@pytest.mark.parametrize("output", ["scores.csv", "scores.xlsx", "scores.parquet"])
+def test_scores_replace_scores(warehouse, output):
+    for rows in (300, 7):
+        warehouse.run(f"CREATE OR REPLACE VIEW few AS FROM claims LIMIT {rows}")
+        medtree("predict", "results/model.json", "warehouse.duckdb", "few", "-o", output)
+        assert medtree_sql.check(output).rows == rows
 
 
 def test_a_duckdb_file_that_is_being_written(warehouse):
@@ -97,8 +109,8 @@ def test_a_duckdb_file_that_is_being_written(warehouse):
     [
         "fit warehouse.duckdb claims --target paid -o results/model.json --overwrite",
         f"standards warehouse.duckdb claims {STUDY} -o results --overwrite",
-        "predict results/model.json warehouse.duckdb claims -o results/standards.csv",
-        "predict results/model.json warehouse.duckdb claims -o results/standards.xlsx",
+        "predict results/model.json warehouse.duckdb claims -o results/standards.csv --overwrite",
+        "predict results/model.json warehouse.duckdb claims -o results/standards.xlsx --overwrite",
         "predict results/model.json warehouse.duckdb claims -o new.parquet",
         "report results/model.json -o results/report.html --overwrite",
         "demo . --overwrite",
