@@ -51,7 +51,7 @@ def draw_samples(source: Source, roles: Roles, options: CompareOptions) -> Sampl
     wanted = max(sizes) + 12 * np.sqrt(max(sizes) * clump) + 40 * clump
     share = min(options.runs * wanted / total, 1.0)
     listed = ", ".join([*read, "h"])
-    first_draw = scrambled(Sql(f"(h + {options.seed})"))
+    first_draw = scrambled(dialect, Sql(f"(h + {options.seed})"))
     pool = session.store(
         Sql(f"SELECT {listed} FROM {usable} r WHERE fold > 0 AND {first_draw} < {int(share * HASH_RANGE)}")
     )
@@ -64,7 +64,7 @@ def draw_samples(source: Source, roles: Roles, options: CompareOptions) -> Sampl
         runs=session.upload({"run": np.arange(options.runs, dtype=np.int32), "salt": salts}),
         sizes=session.upload({"place": np.arange(len(sizes), dtype=np.int32), "size": np.array(sizes, np.int32)}),
         count=len(sizes),
-        drawn=scrambled(Sql("(pool.h * runs.salt + runs.run)")),
+        drawn=scrambled(dialect, Sql("(pool.h * runs.salt + runs.run)")),
         bar=int(min(wanted / (total * share), 1.0) * HASH_RANGE),
         share=dialect.double_literal(options.test_share),
     )

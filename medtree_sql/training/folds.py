@@ -14,10 +14,10 @@ HASH_RANGE = 2**31
 MULTIPLIERS = 1_583_458_089, 1_226_874_159, 1_327_217_885
 
 
-def scrambled(number: Sql) -> Sql:
-    """Of a BIGINT. The result is not negative and is below HASH_RANGE."""
+def scrambled(dialect: Dialect, number: Sql) -> Sql:
+    """Of a whole number of any size. The result is not negative and is below HASH_RANGE."""
     # Engines differ in the sign of a negative number's remainder; adding the prime makes that harmless.
-    mixed = f"({number} % {PRIMES[0]} + {PRIMES[0]})"
+    mixed = f"({dialect.bigint(Sql(f'{number} % {PRIMES[0]}'))} + {PRIMES[0]})"
     for multiplier, prime in zip(MULTIPLIERS, PRIMES, strict=True):
         mixed = f"{mixed} * {multiplier} % {prime}"
     return Sql(f"({mixed})")
@@ -28,20 +28,20 @@ def row_hash(source: Source, key: Sequence[Column], contents: Sequence[Sql]) -> 
     dialect = source.session.dialect
     if not key:
         number = source.table.row_number or Sql(f"ROW_NUMBER() OVER (ORDER BY {joined(contents)})")
-        return scrambled(dialect.bigint(number))
+        return scrambled(dialect, Sql(f"({number})"))
     parts = [f"COALESCE({_as_integer(dialect, column_of(source, column), column)}, 0)" for column in key]
-    mixed = scrambled(Sql(parts[0]))
+    mixed = scrambled(dialect, Sql(parts[0]))
     for part in parts[1:]:
-        mixed = scrambled(Sql(f"({mixed} + {scrambled(Sql(part))} * 31)"))
+        mixed = scrambled(dialect, Sql(f"({mixed} + {scrambled(dialect, Sql(part))} * 31)"))
     return mixed
 
 
 def _as_integer(dialect: Dialect, value: Sql, column: Column) -> Sql:
     """A whole number hashes alike whether it is stored as an integer, a float or text."""
     if column.type == "integer":
-        return dialect.bigint(value)
+        return value
     if column.type == "boolean":
-        return dialect.bigint(dialect.flag(value))
+        return dialect.flag(value)
     if column.type in ("real", "date"):
         number = dialect.measure(value, column.type)
         whole = f"CASE WHEN {number} = FLOOR({number}) THEN {number} ELSE FLOOR({number} * 1048576) END"
