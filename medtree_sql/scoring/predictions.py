@@ -85,7 +85,7 @@ def as_frame(result: pa.Table) -> pd.DataFrame:
     for name, column in zip(result.column_names, result.columns, strict=True):
         column = column.cast(pa.int64()) if column.type == pa.int32() else column
         columns[name] = column.to_pandas(types_mapper=_NULLABLE.get if column.null_count else None)
-    return pd.DataFrame(columns, copy=False)
+    return pd.DataFrame(columns, copy=True)  # Arrow's own buffers are read-only
 
 
 def _with_codes_spelt(forest: Forest, frame: pd.DataFrame) -> pd.DataFrame:

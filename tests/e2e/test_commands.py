@@ -99,3 +99,10 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert "synthetic" in run("-m", "medtree_sql", "demo", "demo")
     publish = "publish demo/results/model.json --db demo/warehouse.duckdb --table claims --name limits"
     assert "limits" in run("-m", "medtree_sql", *publish.split())
+
+
+def test_scores_can_be_edited_like_any_frame(claims):
+    model = medtree_sql.fit(claims, target="y", features="days")
+    for scores in (model.score(pd.read_csv(claims)), medtree_sql.predict(model, claims)):
+        scores.loc[0, "medtree_prediction"] = -1
+        assert scores["medtree_prediction"].min() == -1

@@ -103,8 +103,7 @@ def test_what_cannot_be_audited(model, later):
 
 def test_a_claim_exactly_at_its_limit_is_not_over_it(model, tmp_path):
     frame = claims((("A", 60),), seed=3)
-    frame["paid"] = model.score(frame)["medtree_limit"]
-    frame.loc[:3, "paid"] += 0.01
+    frame["paid"] = model.score(frame)["medtree_limit"] + np.repeat([0.01, 0], [4, 56])
     total = medtree_sql.audit(model, frame, flagged=tmp_path / "over.csv").total
     assert (total["n"], total["n_over"], total["excess"]) == (60, 4, pytest.approx(0.04))
     assert len(pd.read_csv(tmp_path / "over.csv")) == 4
