@@ -90,6 +90,7 @@ class Session(ABC):
     dialect: Dialect
     # False without the right to make temporary tables: `store` then returns a subquery.
     can_store = True
+    tied_to_thread = False
 
     def __init__(self, options: SourceOptions, log: TextIO | None) -> None:
         self.usage = Usage()
@@ -169,7 +170,7 @@ class Session(ABC):
 
     def overlapped(self, work: Callable[["Session", int], Result], count: int) -> list[Result]:
         """work(session, 0), work(session, 1), ..., two at a time, so that neither Python nor the database sits idle."""
-        if count < 2 or not self.can_store:
+        if count < 2 or self.tied_to_thread or not self.can_store:
             return [work(self, number) for number in range(count)]
         failures: list[BaseException] = []
 

@@ -44,6 +44,7 @@ _SETTINGS = {
 
 class SQLiteSession(SQLAlchemySession):
     dialect = dialect_named("sqlite")
+    tied_to_thread = True
 
     @contextmanager
     def reading(self, name: str | None, hints: ColumnHints, scratch: bool) -> Iterator[Table]:

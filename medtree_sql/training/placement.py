@@ -45,7 +45,7 @@ class Placed:
     def stored(self) -> "Placed":
         if not self.data.session.can_store:
             return self
-        relation = self.data.session.store(Sql(self.relation[1:-1]))
+        relation = self.data.session.store(Sql(f"SELECT * FROM {self.relation} w"))
         self.drop()
         return replace(self, relation=relation, scratch=(relation,))
 

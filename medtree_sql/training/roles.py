@@ -55,14 +55,14 @@ def resolve_roles(source: Source, options: FitOptions) -> Roles:
     task = _task(options, target)
     if options.features is None:
         taken = {column.name for column in (target, by, fold, weight, *key) if column} | set(options.exclude)
-        found = survey(source, options, [column for column in table.columns if column.name not in taken], task)
+        found = survey(source, options, _few([column for column in table.columns if column.name not in taken]), task)
     else:
         named = [name for name in dict.fromkeys(options.features) if name not in options.exclude]
         if target.name in named:
             raise UsageError(
                 f"{target.name!r} is the target, so it cannot be a predictor too. Take it out of features."
             )
-        found = Survey([_usable(table.column(name), "a predictor") for name in named])
+        found = Survey(_few([_usable(table.column(name), "a predictor") for name in named]))
     features = tuple(
         Feature(column.name, column.type, column.name in options.categorical or column.type in ("text", "boolean"))
         for column in found.usable
@@ -97,6 +97,14 @@ def _usable(column: Column, role: str) -> Column:
     return column
 
 
+def _few(columns: list[Column]) -> list[Column]:
+    if len(columns) > limits.MAX_PREDICTORS:
+        raise MedtreeError(
+            f"There are {len(columns):,} predictors; the limit is {limits.MAX_PREDICTORS}. Name fewer with features."
+        )
+    return columns
+
+
 def _task(options: FitOptions, target: Column) -> Task:
     task = options.stated_task or ("regression" if target.is_number else "classification")
     if target.type == "date":
@@ -112,10 +120,6 @@ def _task(options: FitOptions, target: Column) -> Task:
 def _check_features(features: tuple[Feature, ...], options: FitOptions, table: str, notes: list[str]) -> None:
     if not features:
         raise MedtreeError(" ".join([f"There is no usable predictor in {table}.", *notes, "Name some with features."]))
-    if len(features) > limits.MAX_PREDICTORS:
-        raise MedtreeError(
-            f"There are {len(features):,} predictors; the limit is {limits.MAX_PREDICTORS}. Name fewer with features."
-        )
     by_name = {feature.name: feature for feature in features}
     for option, name in [("first_split", options.first_split), *(("cuts", name) for name in options.cuts)]:
         if name and name not in by_name:

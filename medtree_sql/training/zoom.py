@@ -151,9 +151,9 @@ def _ranges(grid: Grid, place: int, histogram: Histogram, entries: np.ndarray) -
     known = ~np.isnan(low)
     # The least and greatest value of a known range fall in its first and last part, so each round makes progress.
     parts = np.where(
-        rows <= np.where(known, 16 * _FEW_ROWS, _FEW_ROWS),
+        rows <= np.where(known, 4 * _FEW_ROWS, _FEW_ROWS),
         1 << _PART_BITS,
-        np.minimum(np.ceil(2 * np.sqrt(rows)), 1 << _PART_BITS),
+        np.minimum(np.ceil(np.where(known, 4, 0.5) * np.sqrt(rows)) + 4, 1 << _PART_BITS),
     )
     return {
         "bin": _bins(grid, place, histogram, histogram.node[entries]) + code,

@@ -1,5 +1,6 @@
 import re
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,6 +92,12 @@ def test_a_whole_number_key_gives_the_same_folds_in_any_type(table):
     first, *others = (fitted(frame, key="id", max_depth=2).pruning_table for frame in frames)
     for other in others:
         pd.testing.assert_frame_equal(first, other)
+
+
+def test_a_key_may_be_wider_than_64_bits(table):
+    with duckdb.connect() as connection:
+        connection.from_df(table).select("y, days, id::DECIMAL(30, 0) + 100000000000000000000 AS claim").create("t")
+        assert fit(connection, target="y", key="claim").pruning_table["cv_risk"].notna().all()
 
 
 def test_identical_rows_share_a_fold_only_by_their_key():

@@ -1,6 +1,7 @@
 """CART: the best two-way split, judged on the rows where the predictor is present."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -35,6 +36,7 @@ class Cart(SplitRule):
             place = present.restore(np.arange(len(present.histogram)), 0)[entries]
             return self._lower_side_left(part, place > last[part.node])
 
+        @cache
         def ceiling() -> np.ndarray:
             return present.restore(cut_ceilings(present.histogram, self.criterion, self.leaf_rows), -np.inf)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -71,6 +72,7 @@ class Id3(SplitRule):
                 branch = place - (np.cumsum(count) - count)[node]
             return np.where(histogram.is_null[entries], count[node], branch)
 
+        @cache
         def ceiling() -> np.ndarray:
             cuts = present.restore(cut_ceilings(present.histogram, criterion, self.leaf_rows), -np.inf)
             return score((cuts + histogram.each(null_gain)) / histogram.each(per_bit), histogram.node)

@@ -6,6 +6,7 @@ the right. Rows that it could not place still have entries, so that a threshold 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -56,6 +57,7 @@ def _by_threshold(present: Present) -> Agreement:
         branch = (np.arange(len(histogram)) > cut) ^ (crossed > straight)[cut]
         return present.restore(branch.astype(np.intp), UNPLACED)[entries]
 
+    @cache
     def ceiling() -> np.ndarray:
         inside, left_inside, right_inside = histogram.stats
         reachable = np.minimum(rows_below, rows - rows_below + inside) > _ROWS_EACH_SIDE - 0.5

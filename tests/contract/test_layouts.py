@@ -1,0 +1,49 @@
+"""The layouts and batches of large tables give the same trees on every engine."""
+
+import threading
+
+import duckdb
+import pandas as pd
+import pytest
+
+from medtree_sql import MedtreeError, fit
+from medtree_sql.training import fit as fitting
+from tests.learning.oracle import FEATURES, random_table
+from tests.servers import on
+
+OPTIONS = {"target": "y", "features": FEATURES, "by": "site", "key": "id", "max_depth": 2, "cv": 2, "prune": "none"}
+
+
+@pytest.fixture(scope="module")
+def table():
+    return random_table(8, 400, 0.1).assign(site=lambda rows: rows["id"] % 2)
+
+
+@pytest.fixture(scope="module")
+def expected(table):
+    return fit(table, **OPTIONS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("plan", ["in cohorts", "in lanes"], indirect=True)
+@on("postgresql", "mariadb", "mysql", "sqlite")
+def test_each_layout_gives_the_same_trees(table, expected, plan, database, monkeypatch):
+    monkeypatch.setattr(fitting, "_BATCH_NUMBERS", 1)
+    model = fit(database.put(table, "claims"), "claims", **OPTIONS)
+    for name in ("leaves", "pruning_table", "importance"):
+        pd.testing.assert_frame_equal(getattr(model, name), getattr(expected, name), rtol=1e-9)
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, MedtreeError])
+def test_a_failure_in_one_batch_stops_the_other_and_leaves_nothing(table, monkeypatch, failure):
+    def progress(step, done):
+        if step == "Growing level 2":
+            raise failure
+
+    monkeypatch.setattr(fitting, "_BATCH_NUMBERS", 1)
+    with duckdb.connect() as connection:
+        connection.from_df(table).create("claims")
+        with pytest.raises(failure):
+            fit(connection, progress=progress, **OPTIONS)
+        assert connection.sql("SELECT table_name FROM information_schema.tables").fetchall() == [("claims",)]
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("medtree-work")]
