@@ -116,18 +116,6 @@ class DuckDBSession(Session):
     def _store(self, name: Sql, query: Sql) -> None:
         self.execute(Sql(f"CREATE {'TABLE' if self._private else 'TEMPORARY TABLE'} {name} AS\n{query}"))
 
-    def cell_sums(self, query: Sql) -> Arrays:
-        # Keys of up to this many bits are summed in a plain array, which is several times faster than hashing.
-        setting = "perfect_ht_threshold"
-        with self._turn:
-            ((before,),) = self.connection.execute(f"SELECT current_setting('{setting}')").fetchall()
-            self.connection.execute(f"SET {setting} = 17")
-            try:
-                return self.arrays(query)
-            finally:
-                with suppress(duckdb.Error):
-                    self.connection.execute(f"SET {setting} = {before}")
-
     def arrow(self, query: Sql) -> pa.Table:
         """A result of any size and types."""
         return self.run(query, lambda _: self.connection.sql(query).to_arrow_table())

@@ -132,10 +132,6 @@ class Session(ABC):
         self.usage.rows_fetched += len(next(iter(columns.values())))
         return columns
 
-    def cell_sums(self, query: Sql) -> Arrays:
-        """`arrays`, of a few sums grouped by a `Dialect.bounded` key."""
-        return self.arrays(query)
-
     def batches(self, query: Sql, width: int) -> Batches:
         """A large result of `width` columns, a part at a time."""
         parts = self._batches(query, BATCH_CELLS // width)

@@ -64,8 +64,8 @@ def scheduled(job: PathLike) -> pd.DataFrame:
         runs = registry.select("medtree_runs", ["name", "started_at", "rows_scored", "message"], kind="database")
     last = {name: rest for name, *rest in sorted(runs, key=lambda run: run[1])}
     rows = []
-    with scheduler.home.reading() as home:
-        for installed, timing, active, failure in scheduler.installed(home.data):
+    with scheduler.home.session() as home:
+        for installed, timing, active, failure in scheduler.installed(home):
             if name := names.get(installed):
                 started, added, problem = last.get(name, (None, None, None))
                 rows.append((name, installed, timing, bool(active), started, added, failure or problem))
@@ -119,8 +119,8 @@ def _plan(job: Job, timing: Timing) -> tuple[Scheduler, ScoringPlan, list[Sql], 
         plan = plan_scoring(job.db, registry, job.name, job.scored_table, job.score.key)
         scheduler = Scheduler.of(job, registry)
         installing = scheduler.installing(registry, plan, timing)
-    with scheduler.home.reading() as home:
-        return scheduler, plan, installing, scheduler.obstacle(home.data)
+    with scheduler.home.session() as home:
+        return scheduler, plan, installing, scheduler.obstacle(home)
 
 
 def _install(job: Job, timing: Timing) -> str:

@@ -9,6 +9,7 @@ from medtree_sql.columns import ColumnHints
 from medtree_sql.config import SourceOptions
 from medtree_sql.db.connecting import connect, writable_engine
 from medtree_sql.db.kinds import is_spark
+from medtree_sql.db.session import Session
 from medtree_sql.db.source import Source, open_session, open_source
 from medtree_sql.errors import UsageError
 from medtree_sql.registry.link import Link
@@ -42,8 +43,12 @@ class Database:
         with ExitStack() as stack:
             home = data = stack.enter_context(open_session(self.home, self.source_options))
             if self.options.registry:
-                data = stack.enter_context(open_session(self.source, self.source_options))
+                data = stack.enter_context(self.session())
             yield Registry(home, data)
+
+    def session(self) -> AbstractContextManager[Session]:
+        """For what needs no registry. One that is there may be another account's, and unreadable."""
+        return open_session(self.source, self.source_options)
 
     def open(self, table: str, hints: ColumnHints, *, scratch: bool = False) -> AbstractContextManager[Source]:
         return open_source(self.source, table, self.source_options, hints, scratch=scratch)
@@ -82,7 +87,7 @@ class Service:
             self.link.write([*before, *in_data, *after])
             return
         self.link.write(before)
-        with open_session(self.db.source, self.db.source_options) as spark:
+        with self.db.session() as spark:
             for text in in_data:
                 spark.execute(text)
         self.link.write(after)

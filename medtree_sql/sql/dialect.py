@@ -137,10 +137,6 @@ class Dialect:
         """A bit field of a BIGINT that is not negative."""
         return self.integer(Sql(f"({word} >> {shift}) & {mask}"))
 
-    def bounded(self, value: Sql, size: int) -> Sql:
-        """An integer that is known to lie in 0..size-1."""
-        return value
-
     def byte_at(self, blob: Sql, index: Sql, bits: int) -> Sql:
         """The byte at a 0-based index of an uploaded blob. Only its lowest `bits` bits can be set."""
         raise NotImplementedError

@@ -79,8 +79,6 @@ class Dataset:
         self.codings: list[Coding] = [coding for coding, _ in coded]
         self.grids = [coding for coding in self.codings if isinstance(coding, Grid)]
         self.packs, self.fields = packed([coding.size for coding in self.codings])
-        # The packs of a query all get the same room, but one very wide predictor does not set it for the rest.
-        self.pack_bits = min(max(pack.field.bits for pack in self.packs), _PACK_BITS)
         self.words = names(*(f"k{word}" for word in range(self.packs[-1].field.word + 1)))
         keys = {name: self._word(word, [code for _, code in coded]) for word, name in enumerate(self.words)}
         keys |= {Sql(f"x{grid.index}"): self.dialect.double(Sql(f"r.x{grid.index}")) for grid in self.grids}

@@ -1,7 +1,5 @@
 """The GROUP BY that gives every predictor's sums by node and code."""
 
-from itertools import groupby
-
 import numpy as np
 
 from medtree_sql.db.session import Arrays
@@ -20,37 +18,34 @@ def histograms(
     """`rows` selects a position `p`, whose slot is p // 2, with words, measures and class."""
     dialect, session, found = data.dialect, data.session, dict[int, Histogram]()
     named_once = not (session.can_store and dialect.shares_ctes)
-    for bits, alike in groupby(data.packs, lambda pack: max(pack.field.bits, data.pack_bits)):
-        packs = list(alike)
-        values = {"slot": Sql("p >> 1"), "classes": data.classes, "bits": bits, "carried": [*data.words, *measures]}
-        select = render("train/based", dialect, rows=rows, **values)
-        is_stored = len(packs) > (_PACKS_PER_QUERY if named_once else _PACKS_WORTH_A_COPY if is_cheap else 1)
-        based = session.store(select) if is_stored else Sql(f"({select})")
-        for at in range(0, len(packs), _PACKS_PER_QUERY):
-            some = packs[at : at + _PACKS_PER_QUERY]
-            fetched = _fetch(data, based, some, slots * max(data.classes, 1) << bits, summed(terms), named_once)
-            for pack, part in zip(some, _by_pack(fetched, len(some)), strict=True):
-                found |= _margins(data, pack, bits, part, slots)
-        session.drop(based)
+    packs, bits = data.packs, max(pack.field.bits for pack in data.packs)
+    values = {"slot": Sql("p >> 1"), "classes": data.classes, "bits": bits, "carried": [*data.words, *measures]}
+    select = render("train/based", dialect, rows=rows, **values)
+    is_stored = len(packs) > (_PACKS_PER_QUERY if named_once else _PACKS_WORTH_A_COPY if is_cheap else 1)
+    based = session.store(select) if is_stored else Sql(f"({select})")
+    for at in range(0, len(packs), _PACKS_PER_QUERY):
+        some = packs[at : at + _PACKS_PER_QUERY]
+        fetched = _fetch(data, based, some, summed(terms), named_once)
+        for pack, part in zip(some, _by_pack(fetched, len(some)), strict=True):
+            found |= _margins(data, pack, bits, part, slots)
+    session.drop(based)
     return [found[feature] for feature in range(len(data.codings))]
 
 
-def _fetch(data: Dataset, based: Sql, packs: list[Pack], size: int, sums: dict[Sql, Sql], named_once: bool) -> Arrays:
+def _fetch(data: Dataset, based: Sql, packs: list[Pack], sums: dict[Sql, Sql], named_once: bool) -> Arrays:
     dialect, session = data.dialect, data.session
     numbers = session.upload({"t": np.arange(len(packs), dtype=np.int32)}) if named_once else None
     unsquared = sums if named_once else sums | {alias: dialect.double_literal(0) for alias in sums if alias == "y2"}
     cells = [Sql(f"(base | (({data.words[f.word]} >> {f.shift}) & {f.mask}))") for f in (pack.field for pack in packs)]
-    # Setting up an array to sum in pays only where many rows fall in each cell.
-    in_array = not data.rows.compressed
     query = render(
         "train/histograms",
         dialect,
         based=based,
-        cells=[dialect.bounded(cell, size) for cell in cells] if in_array else cells,
+        cells=cells,
         sums=[sums if any(map(data.needs_squares, pack.features)) else unsquared for pack in packs],
         numbers=numbers,
     )
-    fetched = session.cell_sums(query) if in_array else session.arrays(query)
+    fetched = session.arrays(query)
     session.drop(*filter(None, [numbers]))
     return fetched
 

@@ -126,9 +126,12 @@ class Profiler:
         ((mean,),) = figures(self.session, glance, [[f"AVG({number})"]])
         ((deviation,),) = figures(self.session, glance, [[f"AVG(ABS({number} - {literal(mean)}))"]])
         origin, end = max(low, mean - _GRID_REACH * deviation), min(high, mean + _GRID_REACH * deviation)
-        grid = Grid(index, feature, nullable, origin, GRID_BINS / max(end - origin, 1e-200), GRID_BINS)
+        # Where most predictors are binned, looking into bins costs more than summing twice as many.
+        binned = sum(seen > MOST_VALUES for seen in self.rows.values_seen.values())
+        bins = 2 * GRID_BINS + 1 if 2 * binned > len(self.roles.features) else GRID_BINS
+        grid = Grid(index, feature, nullable, origin, bins / max(end - origin, 1e-200), bins)
         scaled = Sql(f"({number} - {literal(origin)}) * {literal(grid.factor)}")
-        code = dialect.floor_to_integer(dialect.least(dialect.greatest(scaled, literal(0)), literal(GRID_BINS - 1)))
+        code = dialect.floor_to_integer(dialect.least(dialect.greatest(scaled, literal(0)), literal(bins - 1)))
         return grid, Sql(f"CASE WHEN {number} IS NULL THEN 0 ELSE {code} + 1 END" if nullable else code)
 
     def _edges(self, index: int, feature: Feature) -> np.ndarray:

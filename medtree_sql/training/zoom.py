@@ -7,6 +7,7 @@ import numpy as np
 
 from medtree_sql.db.session import Arrays
 from medtree_sql.sql.render import Sql, render
+from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.moves import choice, code_of
 from medtree_sql.training.placement import Placed
 from medtree_sql.training.queries import LARGEST, names, summed
@@ -14,6 +15,7 @@ from medtree_sql.tree.codings import Grid
 from medtree_sql.tree.search.histogram import Histogram
 
 _PART_BITS = 16
+_FEW_BINS = 0.6
 _FEW_ROWS = 24  # a range with no more is cut so finely that its values come apart at once; later rounds allow more
 
 Histograms = dict[int, Histogram]
@@ -96,9 +98,24 @@ def _candidates(
             code=code,
             value=choice("z.feature", {feature: f"w.x{feature}" for feature in entries}),
             chosen=data.dialect.byte_at(Sql("z.chosen"), code, 1),
+            likely=_in_likely_bins(data, {f: histograms[f].code[found] for f, found in entries.items()}),
             carried=carried,
         )
         return [data.session.store(select), wanted]
+
+
+def _in_likely_bins(data: Dataset, codes: dict[int, np.ndarray]) -> Sql | None:
+    """A cheap test that spares most rows the join, if the nodes all want much the same few bins, such as the outer two."""
+    tests, share = [], 0.0
+    for feature, wanted in codes.items():
+        field, bins = data.fields[feature], np.unique(wanted)
+        # The shortest run of codes that holds them all, going round from the last code to the first.
+        gaps = np.diff(bins, append=bins[0] + field.mask + 1)
+        first, length = bins[(gaps.argmax() + 1) % len(bins)], field.mask + 2 - gaps.max()
+        code = f"(w.{data.words[field.word]} >> {field.shift})"
+        tests.append(f"(({code} + {field.mask + 1 - first}) & {field.mask}) < {length}")
+        share += length / (field.mask + 1)
+    return Sql(" OR ".join(tests)) if share < _FEW_BINS else None
 
 
 def _divided(

@@ -233,6 +233,7 @@ def test_the_documented_rights_are_enough(database, tmp_path):
     owner = database.reader()
     user = sqlalchemy.make_url(owner).username
     if database.engine == "postgresql":
+        medtree_sql.publish(standards(1), home.put(claims(), "not_ours"), "not_ours", "another_accounts")
         database.run(f"GRANT CREATE ON SCHEMA public TO {user}")
         home.run(
             f"GRANT USAGE ON SCHEMA cron TO {user}", f"GRANT EXECUTE ON FUNCTION cron.schedule_in_database TO {user}"

@@ -15,10 +15,6 @@ class DuckDB(Dialect):
     def seconds(self, column: Sql) -> Sql:
         return Sql(f"epoch({self.moment(column)})")
 
-    def bounded(self, value: Sql, size: int) -> Sql:
-        # The type shows the planner a range small enough to sum in an array. Larger arrays lose to hashing.
-        return Sql(f"CAST({value} AS USMALLINT)") if size <= 1 << 16 else value
-
     def byte_at(self, blob: Sql, index: Sql, bits: int) -> Sql:
         # Blobs are uploaded as BIT, the only type here with fast access by position.
         terms = (f"get_bit({blob}, {index} * 8 + {7 - bit})" + (f" * {1 << bit}" if bit else "") for bit in range(bits))
