@@ -48,8 +48,8 @@ def _steps(path, folder):
         "fit, exhaustive CHAID": ("fit", source, payment | {"algorithm": "exhaustive-chaid"}),
         "fit, from CSV": ("fit", (f"{folder}/claims.csv",), payment),
         "fit, from Parquet": ("fit", (f"{folder}/claims.parquet",), payment),
-        "fit, 10 diseases": ("fit", source, payment | {"by": "disease", "min_samples_leaf": 30}),
-        "standards, 10 diseases": ("standards", source, standards | {"output": f"{folder}/study", "overwrite": True}),
+        "fit, by disease": ("fit", source, payment | {"by": "disease", "min_samples_leaf": 30}),
+        "standards, by disease": ("standards", source, standards | {"output": f"{folder}/study", "overwrite": True}),
         "audit": ("audit", (study, *source), {"group_by": "ward"}),
         "evaluate": ("evaluate", (model, *source), {}),
         "compare, 1,000 ID3 trees": ("compare", source, outcome | {"algorithms": "id3,id3-improved"}),
@@ -153,6 +153,13 @@ def awkward(tables, options):
 
 def scale(tables, options):
     print()
+    if tables.wants("300 diseases"):
+        path = tables.path(3_000_000, diseases=300)
+        with tempfile.TemporaryDirectory() as folder:
+            steps = _steps(path, folder)
+            for name in ("fit, by disease", "standards, by disease"):
+                found = isolated(_on_command_line, *steps[name])
+                print(f"  {name + ', 300':26}{found['seconds']:7.2f} s {found['MB']:6} MB", flush=True)
     for shape, sizes, memory in (("narrow", (10**7, 10**8), "1GB"), ("wide", (10**6, 10**7), "2GB")):
         for rows in sizes if tables.wants(shape) else ():
             _fit(f"{shape} {rows // 10**6}M in {memory}", tables.path(rows, shape), memory_limit=memory)

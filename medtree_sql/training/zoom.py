@@ -105,7 +105,7 @@ def _candidates(
 
 
 def _in_likely_bins(data: Dataset, codes: dict[int, np.ndarray]) -> Sql | None:
-    """A cheap test that spares most rows the join, if the nodes all want much the same few bins, such as the outer two."""
+    """A cheap test that rules most rows out, if the nodes all want the same few bins, such as the outer two."""
     tests, share = [], 0.0
     for feature, wanted in codes.items():
         field, bins = data.fields[feature], np.unique(wanted)
