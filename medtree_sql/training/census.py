@@ -7,7 +7,7 @@ import numpy as np
 
 from medtree_sql import limits
 from medtree_sql.columns import ColumnType
-from medtree_sql.config import label
+from medtree_sql.db.levels import level_of
 from medtree_sql.db.session import Session
 from medtree_sql.errors import MedtreeError
 from medtree_sql.sql.render import Sql
@@ -20,11 +20,7 @@ _CLASSES_OF_A_SMALL_TABLE = 20
 
 def spelt(value: Any, type: ColumnType) -> str:
     """The model's spelling of a code, as the training rows hold it."""
-    if type == "text":
-        return str(value)
-    if type == "date":
-        return spelt_date(float(value))
-    return label({"boolean": bool, "integer": int}.get(type, float)(value))
+    return spelt_date(float(value)) if type == "date" else level_of(value, type)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from medtree_sql.tree.search.cart import Cart
 from medtree_sql.tree.search.criteria import CLASS_CRITERIA, Pearson, SquaredError
 from medtree_sql.tree.search.histogram import Histogram, ranks
 from medtree_sql.tree.search.id3 import Id3
-from medtree_sql.tree.search.rule import UNPLACED, Frontier, SplitRule
+from medtree_sql.tree.search.rule import Frontier, SplitRule
 
 
 @dataclass(frozen=True)
@@ -146,5 +146,5 @@ class Grower:
         """A main tree keeps surrogates everywhere; a fold's tree, only where its split may not place a row."""
         wants = tree % self.data.trees == 0
         for splits in division.splits:
-            wants[splits.node] |= (splits.table == UNPLACED).any(axis=1)
+            wants[splits.node] |= splits.is_partial
         return wants & self.uses_surrogates

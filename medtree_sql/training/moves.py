@@ -65,7 +65,7 @@ class Move:
             for splits in rank:
                 last_rank[splits.node] = number
         highest = max([0, *(splits.table.max() for rank in self._tests for splits in rank)])
-        open_nodes = [s.node[(s.table == UNPLACED).any(axis=1)] for rank in self._tests for s in rank]
+        open_nodes = [s.node[s.is_partial] for rank in self._tests for s in rank]
         highest = max([highest, *(unplaced[nodes].max(initial=0) for nodes in open_nodes)])
         self._pass = int(highest) + 1  # the outcome that hands a row to the next test
         self.bits = max(int(highest + (len(self._tests) > 1)).bit_length(), 1)
@@ -163,5 +163,5 @@ def _reachable(tests: Tests, nodes: int) -> list[list[Splits]]:
         kept.append(batches)
         reached = np.zeros(nodes, bool)
         for splits in batches:
-            reached[splits.node] = (splits.table == UNPLACED).any(axis=1)
+            reached[splits.node] = splits.is_partial
     return kept

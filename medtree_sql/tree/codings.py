@@ -25,6 +25,11 @@ class Splits:
     table: np.ndarray  # nodes by codes: the branch, or UNPLACED
     threshold: np.ndarray | None = None
 
+    @property
+    def is_partial(self) -> np.ndarray:
+        """For each split, whether there is a code that it cannot place."""
+        return (self.table == UNPLACED).any(axis=1)
+
     def select(self, rows: np.ndarray) -> "Splits":
         threshold = None if self.threshold is None else self.threshold[rows]
         return Splits(self.feature, self.node[rows], self.table[rows], threshold)
