@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from medtree_sql.training import cohorts, fit, planting, profile, rows
+from medtree_sql.training import cohorts, dataset, fit, planting, profile, rows, zoom
 from tests.support import missing
 
 pytest_plugins = ["tests.servers"]
@@ -39,9 +39,13 @@ def plan(request, monkeypatch):
     """Makes a small table take each of the paths that large ones take."""
     if request.param != "summed":
         monkeypatch.setattr(profile, "MOST_VALUES", 6)
-        monkeypatch.setattr(profile, "GRID_BINS", 5)
+        monkeypatch.setattr(profile, "BIN_BITS", (2, 4))
+        monkeypatch.setattr(profile, "BINS_PER_ROOT", 0.8)
         monkeypatch.setattr(fit, "_BATCH_NUMBERS", 8_000)
     if request.param.startswith("in "):
+        monkeypatch.setattr(zoom, "ROWS_WORTH_SHARPENING", 40)
+        monkeypatch.setattr(cohorts, "_SPARSE_IDS", 20)
+        monkeypatch.setattr(dataset, "_LARGE", 0)
         monkeypatch.setattr(cohorts, "ROWS_PER_COHORT", 0 if request.param == "in cohorts" else 30)
         monkeypatch.setattr(planting, "SMALL_TABLE", 0)
         monkeypatch.setattr(planting, "SMALL_GROUP", 0)

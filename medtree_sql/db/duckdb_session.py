@@ -1,8 +1,9 @@
 """The embedded engine, which also serves DataFrames and files."""
 
+import os
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -69,7 +70,7 @@ class DuckDBSession(Session):
     ) -> None:
         super().__init__(options, log)
         self.connection = connection
-        self._options = options
+        self._options, self._cursors = options, ExitStack()
         self._private = private  # nothing can write to what it reads, and it is closed afterwards
         if private:
             # Unlike temporary tables, those of the in-memory database can be read by a companion.
@@ -101,20 +102,27 @@ class DuckDBSession(Session):
         key = tuple(row[0] for row in described if row[3] == "PRI")
         return Table(name or path[-1], relation, columns, key, Sql("rowid") if has_rowid else None, path[1:])
 
-    @contextmanager
-    def _companion(self) -> Iterator[Session]:
+    def _companion(self) -> Session:
         if not self._private or self._log or self._options.threads == 1:
-            yield self
-            return
+            return self
         with self._turn:
-            cursor = self.connection.cursor()
-        with cursor, closing(DuckDBSession(cursor, self._options, None)) as companion:
-            cursor.execute("SET enable_progress_bar = false")
-            companion.usage, companion._abandoned = self.usage, self._abandoned
-            yield companion
+            cursor = self._cursors.enter_context(self.connection.cursor())
+            companion = self._cursors.enter_context(closing(DuckDBSession(cursor, self._options, None, private=True)))
+        cursor.execute("SET enable_progress_bar = false")
+        companion.usage, companion._abandoned, companion._overlapping = self.usage, self._abandoned, True
+        return companion
+
+    def close(self) -> None:
+        super().close()
+        self._cursors.close()
 
     def _store(self, name: Sql, query: Sql) -> None:
         self.execute(Sql(f"CREATE {'TABLE' if self._private else 'TEMPORARY TABLE'} {name} AS\n{query}"))
+
+    def for_branches(self, relation: Sql, count: int) -> Sql:
+        # An OFFSET keeps a scan on one thread, so its GROUP BY has no partial results to merge: a quarter less work.
+        threads = self._options.threads or os.cpu_count() or 1
+        return Sql(f"(SELECT * FROM {relation} OFFSET 0)") if count >= threads else relation
 
     def arrow(self, query: Sql) -> pa.Table:
         """A result of any size and types."""

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from itertools import count
 from math import inf
-from threading import Event, RLock
+from threading import Event, RLock, get_ident
 from time import monotonic
 from typing import Any, TextIO, TypeVar
 from uuid import uuid4
@@ -102,6 +103,9 @@ class Session(ABC):
         self._stopped = False  # a statement was cancelled
         self._turn = RLock()  # threads of `overlapped` take turns at the connection
         self._abandoned = Event()
+        self._overlapping = False
+        self._helpers = ThreadPoolExecutor(2, "medtree-work")
+        self._companions: dict[int, Session] = {}  # by thread
 
     @abstractmethod
     def reading(self, name: str | None, hints: ColumnHints, scratch: bool) -> AbstractContextManager[Table]:
@@ -115,6 +119,7 @@ class Session(ABC):
         return str(self.rows(Sql(f"SELECT {self.dialect.version}"))[0][0]).split()[0].removeprefix("v")
 
     def close(self) -> None:
+        self._helpers.shutdown()
         self._worker.shutdown(wait=False)
 
     def execute(self, statement: Sql) -> None:
@@ -151,6 +156,10 @@ class Session(ABC):
         """A relation that is worked out where it is read. With `can_store`, it is the query in parentheses."""
         return Sql(f"({query})")
 
+    def for_branches(self, relation: Sql, count: int) -> Sql:
+        """The relation as best read by each of so many aggregating branches of one query."""
+        return relation
+
     def upload(self, columns: Upload) -> Sql:
         """A relation with these columns, for joining on the first."""
         if not self.can_store:
@@ -164,23 +173,26 @@ class Session(ABC):
                 self._scratch.remove(relation)
                 self._drop(relation)
 
-    def overlapped(self, work: Callable[["Session", int], Result], count: int) -> list[Result]:
+    def overlapped(self, work: Callable[["Session", int], Result], count: int, worth: bool = True) -> list[Result]:
         """work(session, 0), work(session, 1), ..., two at a time, so that neither Python nor the database sits idle."""
-        if count < 2 or self.tied_to_thread or not self.can_store:
+        if count < 2 or not worth or self._overlapping or self.tied_to_thread or not self.can_store:
             return [work(self, number) for number in range(count)]
         failures: list[BaseException] = []
 
         def attempt(number: int) -> Result:
             try:
-                with self._companion() as session:
-                    return work(session, number)
+                if get_ident() not in self._companions:
+                    self._companions[get_ident()] = self._companion()
+                return work(self._companions[get_ident()], number)
             except BaseException as error:
                 failures.append(error)
                 raise
 
-        threads = ThreadPoolExecutor(2, "medtree-work")
+        tasks: list[Future[Result]] = []
+        self._overlapping = True
         try:
-            tasks = [threads.submit(attempt, number) for number in range(count)]
+            # The caller's context holds NumPy's error state.
+            tasks += (self._helpers.submit(copy_context().run, attempt, number) for number in range(count))
             # In short waits, since on Windows Ctrl-C cannot end a long one.
             while wait(tasks, 0.1).not_done and not failures:
                 pass
@@ -189,12 +201,13 @@ class Session(ABC):
             return [task.result() for task in tasks]
         finally:
             self._abandoned.set()
-            threads.shutdown(cancel_futures=True)
+            wait([task for task in tasks if not task.cancel()])
             self._abandoned.clear()
+            self._overlapping = False
 
-    def _companion(self) -> AbstractContextManager["Session"]:
+    def _companion(self) -> "Session":
         """A session for another thread that can read what this one has stored; by default this one, in turns."""
-        return nullcontext(self)
+        return self
 
     # Running one statement
 

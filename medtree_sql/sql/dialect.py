@@ -23,6 +23,8 @@ class Dialect:
     quote = '"'
     # Reading one column again is cheap, so a source that would not shrink is not copied before it is profiled.
     columnar = False
+    # An UPDATE writes only the columns that it sets, so it is cheaper than copying wide scratch rows.
+    updates_columns = False
     # A WITH query named several times is computed once.
     shares_ctes = True
     # Ends a subquery whose columns are to be worked out once for a row, however often its reader names them.
@@ -137,8 +139,18 @@ class Dialect:
         """A bit field of a BIGINT that is not negative."""
         return self.integer(Sql(f"({word} >> {shift}) & {mask}"))
 
-    def byte_at(self, blob: Sql, index: Sql, bits: int) -> Sql:
-        """The byte at a 0-based index of an uploaded blob. Only its lowest `bits` bits can be set."""
+    def entry_width(self, bits: int) -> int:
+        """The bits that an uploaded blob gives to each number of this many."""
+        return 8 if bits <= 8 else 16
+
+    def entry(self, blob: Sql, index: Sql, width: int, bits: int) -> Sql:
+        """The number at a 0-based index of such a blob. Only its lowest `bits` bits can be set."""
+        if width == 8:
+            return self._byte(blob, index, bits)
+        high, low = (self._byte(blob, Sql(f"(2 * {index} + {at})"), 8) for at in (0, 1))
+        return Sql(f"({high} * 256 + {low})")
+
+    def _byte(self, blob: Sql, index: Sql, bits: int) -> Sql:
         raise NotImplementedError
 
     # Keys

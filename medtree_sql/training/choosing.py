@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from medtree_sql.training.candidates import Whereabouts
 from medtree_sql.training.placement import Placed
-from medtree_sql.training.zoom import Histograms, Whereabouts, refined
+from medtree_sql.training.zoom import Histograms, refine
 from medtree_sql.tree.codings import Splits
 from medtree_sql.tree.search.histogram import TIE, Histogram, ranks, sum_by
 from medtree_sql.tree.search.rule import UNPLACED, Found, Frontier, SplitRule
@@ -56,29 +57,31 @@ def choose(
     data = placed.data
     histograms = dict(enumerate(coarse))
     found = {f: rule.search(f, data.codings[f].scale, histogram, frontier) for f, histogram in histograms.items()}
-    names = [feature.name for feature in data.roles.features]
-    first_split = data.roles.options.first_split if frontier.depth == 0 else None
+    options, names = data.roles.options, [feature.name for feature in data.roles.features]
+    first_split = options.first_split if frontier.depth == 0 else None
     exact = np.ones((len(found), len(frontier)), bool)
     if data.grids:
         is_small = data.census.rows.sum() <= _EXACT_SCORES_UP_TO
-        every_score = ((frontier.tree % data.trees == 0) & is_small) | (first_split is not None)
+        # A forced split and ID3's least gain depend on the scores at the root of predictors that do not win there.
+        every_score = (frontier.tree % data.trees == 0) & is_small
+        every_score |= frontier.depth == 0 and bool(first_split or options.min_gain)
+
+        def bar(feature: int, best: np.ndarray) -> np.ndarray:
+            wanted = np.where(every_score, found[feature].score, best)
+            return np.maximum(wanted, 0 if first_split else frontier.noise) * (1 - 4 * TIE)
 
         def promising(finer: Histograms) -> dict[int, np.ndarray]:
             for feature, histogram in finer.items():
-                if len(histogram) != len(histograms[feature]):
-                    found[feature] = rule.search(feature, "values", histogram, frontier)
-                histograms[feature] = histogram
+                if histogram is not histograms[feature]:
+                    found[feature] = rule.search(feature, "values", histogram, frontier).at_least(found[feature])
+                    histograms[feature] = histogram
             best = _eligible(found).max(axis=0)
-            flags = {}
-            for feature, histogram in finer.items():
-                own, ceiling = found[feature].score, found[feature].ceiling
-                assert ceiling
-                bar = np.maximum(np.where(every_score, own, best), 0 if first_split else frontier.noise)
-                flags[feature] = ceiling() >= histogram.each(bar * (1 - 4 * TIE))
-                exact[feature] = own >= bar * (1 - 4 * TIE)
-            return flags
+            return {feature: found[feature].promising(bar(feature, best)) for feature in finer}
 
-        refined(placed, where, {grid.index: coarse[grid.index] for grid in data.grids}, promising, data.statistics)
+        refine(placed, where, {grid.index: coarse[grid.index] for grid in data.grids}, promising, data.statistics)
+        best = _eligible(found).max(axis=0)
+        for grid in data.grids:
+            exact[grid.index] = found[grid.index].score >= bar(grid.index, best)
     eligible = _eligible(found)
     best = eligible.max(axis=0)
     feature = np.where(np.isfinite(best), (eligible >= best - TIE * np.abs(best)).argmax(axis=0), -1)

@@ -1,19 +1,19 @@
 """Sharing the work of the fold trees, while they mostly agree.
 
 A cohort is the rows that stand at the same positions in all of a group's trees. While cohorts are few, a row carries
-only the id of its cohort, meets each distinct split once, and is summed once or twice instead of once for each tree.
+only an id of its cohort, meets each distinct split once, and is summed once or twice instead of once for each tree.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from medtree_sql.sql.render import Sql, render
-from medtree_sql.training.histograms import histograms
+from medtree_sql.training.histograms import Tally, histograms
 from medtree_sql.training.moves import Columns, Move
-from medtree_sql.training.placement import Placed
+from medtree_sql.training.placement import Holders, Placed
 from medtree_sql.training.queries import names, sums_query
 from medtree_sql.tree.search.histogram import Histogram, ranks
 
@@ -23,106 +23,133 @@ _MOST_COHORTS = 100_000
 # Each cohort gets its own copy of its tests, which for a predictor of thousands of codes soon outweighs the rows.
 _MOST_RULE_BYTES = 20_000_000
 _FEW_BUCKETS = 256
+_NESTED_TESTS = 6
+_SPARSE_IDS = 30_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cohorts(Placed):
-    """The relation's p0 is the number of a row's cohort."""
+    """The relation's p0 is one of `ids`. Several can stand for one cohort."""
 
+    ids: np.ndarray  # sorted
+    cohort: np.ndarray  # of each id
     positions: np.ndarray  # cohorts by trees
     rows: int
+
+    @property
+    def is_table(self) -> bool:
+        return self.in_place or self.relation in self.scratch
 
     def stored(self) -> Placed:
         return self
 
     def moved(self, move: Move) -> Placed:
-        session = self.data.session
-        if move.bits * self.lanes + len(self.positions).bit_length() > 62:
+        if move.bits * self.lanes + (len(self.positions) * self.lanes).bit_length() > 62:
             return self._in_lanes().moved(move)
         rule = move.rule_at(self.positions)
-        content = move.contents()[rule]
+        node = move.node[rule]
+        content = move.contents()[node]
         # Each cohort's distinct tests, and which of them each of its trees uses.
         twin = (content[:, :, None] == content[:, None, :]).argmax(axis=2)
-        is_distinct = (twin == np.arange(self.lanes)) & move.has_test[rule]
+        is_distinct = (twin == np.arange(self.lanes)) & (node >= 0)
         test = np.take_along_axis(np.cumsum(is_distinct, axis=1) - 1, twin, axis=1)
-        tests = is_distinct.sum(axis=1)
-        if move.table_bytes[rule][is_distinct].sum() > _MOST_RULE_BYTES:
+        if (move.table_bytes[node] * is_distinct)[self.cohort].sum() > _MOST_RULE_BYTES:
             return self._in_lanes().moved(move)
-        room = 1 << (move.bits * tests)
+        distinct = np.full(node.shape, -1)
+        distinct[is_distinct.nonzero()[0], test[is_distinct]] = node[is_distinct]
+        room = 1 << (move.bits * is_distinct.sum(axis=1))
         base = np.cumsum(room) - room
-        columns: Columns = {"p": np.arange(len(base), dtype=np.int32), "base": base, "tests": tests.astype(np.int32)}
-        distinct_first = np.take_along_axis(rule, np.argsort(~is_distinct, axis=1, kind="stable"), axis=1)
-        distinct_first[np.arange(self.lanes) >= tests[:, None]] = move.table_bytes.argmin()
-        outcome = "0"
-        for number in range(tests.max()):
-            columns |= move.test_columns(distinct_first[:, number], f"t{number}_")
-            digit = self.data.dialect.bigint(move.outcome(f"r0.t{number}_"))
-            outcome += f" + CASE WHEN r0.tests > {number} THEN {digit} * {1 << (move.bits * number)} ELSE 0 END"
-        rules = session.upload(columns)
-        values = {"placed": self.relation, "rules": rules, "outcomes": [Sql(outcome)], "carried": self.carried}
-        relation = session.store(render("train/move", self.data.dialect, **values))
-        session.drop(rules, *self.scratch)
-        ids = np.sort(session.arrays(sums_query(session, relation, names("p0"), {}))["p0"].astype(np.int64))
+        columns, outcome = self._digits(move, distinct[self.cohort])
+        moved = self._ruled({"p": self.ids, "base": base[self.cohort]} | columns, [outcome])._stored(True)
+        session = self.data.session
+        ids = np.sort(session.arrays(sums_query(session, moved.relation, names("p0"), {}, "p0 >= 0"))["p0"])
+        ids = ids.astype(np.int64)
         old = np.searchsorted(base, ids, side="right") - 1
         outcomes = ((ids - base[old])[:, None] >> (move.bits * np.maximum(test[old], 0))) & ((1 << move.bits) - 1)
-        positions, cohort = _distinct_rows(move.base[rule[old]] + outcomes * move.has_test[rule[old]])
-        # Numbering the cohorts without gaps lets the joins that follow be look-ups in small arrays.
-        numbers = session.upload({"id": ids, "p0": cohort.astype(np.int32)})
-        numbered = replace(self, relation=relation)._joined(numbers, "w.p0", names("p0"), self.carried)
-        moved = replace(self, relation=Sql(f"({numbered})"), scratch=(relation, numbers), positions=positions)
-        return (
-            moved
-            if len(positions) * ROWS_PER_COHORT <= self.rows and len(positions) <= _MOST_COHORTS
-            else moved._in_lanes()
-        )
+        positions, cohort = _distinct_rows(move.base[rule[old]] + outcomes * (node[old] >= 0))
+        moved = replace(cast(Cohorts, moved), ids=ids, cohort=cohort, positions=positions)
+        are_few = len(positions) * ROWS_PER_COHORT <= self.rows and len(positions) <= _MOST_COHORTS
+        if not are_few:
+            return moved._in_lanes()
+        return moved._numbered() if moved.in_place and self.data.grids and ids[-1] > _SPARSE_IDS else moved
+
+    def _numbered(self) -> Placed:
+        """With no gaps between ids, so that the many joins that look into bins are look-ups in small arrays."""
+        numbers = np.arange(len(self.positions))
+        self._ruled({"p": self.ids, "base": self.cohort}, [Sql("0")])
+        return replace(self, ids=numbers, cohort=numbers)
+
+    def _digits(self, move: Move, nodes: np.ndarray) -> tuple[Columns, Sql]:
+        """Rules with these nodes' tests, padded with -1, and a number whose digits are their outcomes."""
+        dialect, counts = self.data.dialect, (nodes >= 0).sum(axis=1, dtype=np.int32)
+        columns: Columns = {"tests": counts}
+        terms, rest = [], ""
+        for number in reversed(range(max(counts.max(), 1))):
+            more, digit = move.tests_of(nodes[:, number], "r0", f"t{number}_")
+            columns |= more
+            digit = dialect.bigint(digit) if move.bits * counts.max() > 30 else digit
+            # Nesting spares the rows of most cohorts the later tests, but engines allow only so much of it.
+            rest = f"({digit} * {1 << (move.bits * number)}){rest}" if number else f"{digit}{rest}"
+            rest = f" | CASE WHEN r0.tests > {number} THEN {rest} ELSE 0 END" if number else rest
+            if number % _NESTED_TESTS == 0:
+                terms, rest = [rest, *terms], ""
+        return columns, Sql(f"({''.join(terms)})")
 
     def _in_lanes(self) -> Placed:
-        lanes = {f"p{lane}": column.astype(np.int32) for lane, column in enumerate(self.positions.T)}
-        uploaded = self.data.session.upload({"id": np.arange(len(self.positions), dtype=np.int32), **lanes})
-        select = self._joined(uploaded, "w.p0", names(*lanes), self.carried)
+        positions = self.positions[self.cohort].astype(np.int32)
+        lanes = {f"p{lane}": np.ascontiguousarray(column) for lane, column in enumerate(positions.T)}
+        uploaded = self.data.session.upload({"id": self.ids, **lanes})
+        select = self._joined(uploaded, "w.p0", [Sql(f"m.{lane}") for lane in lanes], self.carried)
         fields = self.data, Sql(f"({select})"), self.lanes, self.terms, self.measures, self.tags
         return Placed(*fields, (*self.scratch, uploaded))
 
-    def _joined(self, table: Sql, key: str, taken: Sequence[Sql], carried: Sequence[Sql], where: str = "") -> Sql:
-        values = {"table": table, "key": Sql(key), "taken": taken, "carried": carried, "where": Sql(where)}
+    def _joined(self, table: Sql, key: str, taken: Sequence[Sql], carried: Sequence[Sql]) -> Sql:
+        values = {"table": table, "key": Sql(key), "taken": taken, "carried": carried}
         return render("train/cohorts", self.data.dialect, placed=self.relation, **values)
 
-    @contextmanager
-    def rows_at(self, positions: np.ndarray, columns: Sequence[Sql]) -> Iterator[Sql]:
-        cohort, lane = np.nonzero(np.isin(self.positions, positions))
-        table = {"id": cohort, "p": self.positions[cohort, lane], "lane": lane}
-        uploaded = self.data.session.upload({name: values.astype(np.int32) for name, values in table.items()})
-        yield self._joined(uploaded, "w.p0", names("p"), columns, "w.fold <> m.lane")
-        self.data.session.drop(uploaded)
+    def holders(self, positions: np.ndarray) -> Holders:
+        place = np.full(max(self.positions.max(), positions.max()) + 1, -1)
+        place[positions] = np.arange(len(positions))
+        at = place[self.positions][self.cohort]
+        id, lane = np.nonzero(at >= 0)
+        return Holders(self.ids[id], at[id, lane], lane.astype(np.int32))
+
+    def keyed(self, columns: Sequence[Sql]) -> Sql:
+        everything = [(Sql("p0 AS p"), Sql("1 = 1"))]
+        return render("train/lanes", self.data.dialect, placed=self.relation, lanes=everything, carried=columns)
 
     def histograms(self, slots: int, mask: int = 1) -> list[Histogram]:
         """Sums are taken in buckets, of which each slot's are added up."""
+        session, lanes = self.data.session, self.lanes
         is_active = (self.positions & mask) == mask
         number = ranks(is_active.any(axis=1))
-        cohorts, folds = number.max() + 1, np.arange(self.lanes)
+        cohorts = max(number.max() + 1, 1)
         cohort, lane = np.nonzero(is_active)
-        slot = self.positions[cohort, lane] >> 1
-        if cohorts * self.lanes <= _FEW_BUCKETS:
-            # A bucket for each cohort and fold. A tree takes all but its own fold's.
-            buckets = np.where(number[:, None] < 0, -1, number[:, None] * self.lanes + folds)
-            pair, fold = np.nonzero((folds != lane[:, None]) & (folds > 0))
-            summed = self._summed_in(buckets, cohorts * self.lanes)
-            return [sums.of_nodes(buckets[cohort[pair], fold]).merged(slot[pair], slots) for sums in summed]
-        # A bucket for each cohort, less one for the rows of each slot that its tree must not learn from.
-        whole = self._summed_in(np.repeat(number[:, None], self.lanes, axis=1), cohorts)
-        whole = [sums.of_nodes(number[cohort]).merged(slot, slots) for sums in whole]
-        if not lane.any():
-            return whole
-        held_out = self._summed_in(np.where(is_active, self.positions >> 1, -1), slots)
-        return [sums.minus(held, held.node) for sums, held in zip(whole, held_out, strict=True)]
+        slot, bucket = self.positions[cohort, lane] >> 1, number[cohort]
+        active = np.flatnonzero(number[self.cohort] >= 0)
+        uploads = [session.upload({"id": self.ids[active], "slot": number[self.cohort[active]].astype(np.int32)})]
 
-    def _summed_in(self, bucket: np.ndarray, buckets: int) -> list[Histogram]:
-        """Given the bucket of each cohort's rows by fold, or -1."""
-        at = np.flatnonzero(bucket >= 0).astype(np.int32)
-        table = self.data.session.upload({"id": at, "p": 2 * bucket.take(at).astype(np.int32) + 1})
-        rows = self._joined(table, f"w.p0 * {self.lanes} + w.fold", names("p"), self._summed)
-        found = histograms(self.data, rows, max(buckets, 1), self.terms, self.measures, False)
-        self.data.session.drop(table)
+        def tally(slot: str, buckets: int, key: str = "w.p0") -> Tally:
+            return Tally(self._joined(uploads[-1], key, [Sql(f"{slot} AS slot")], self._summed), buckets, False)
+
+        tallies = [tally("m.slot", cohorts)]
+        if lane.any() and cohorts * lanes <= _FEW_BUCKETS:
+            # A bucket for each cohort and fold. A tree takes all but its own fold's.
+            pair, fold = np.nonzero((np.arange(lanes) != lane[:, None]) & (np.arange(lanes) > 0))
+            tallies = [tally(f"m.slot * {lanes} + w.fold", cohorts * lanes)]
+            bucket, slot = bucket[pair] * lanes + fold, slot[pair]
+        elif lane.any():
+            # A bucket for each cohort, less one for the rows of each slot that its tree must not learn from.
+            id, fold = np.nonzero(is_active[self.cohort] & (np.arange(lanes) > 0))
+            held = (self.positions[self.cohort[id], fold] >> 1).astype(np.int32)
+            uploads.append(session.upload({"id": self.ids[id] * lanes + fold, "slot": held}))
+            tallies.append(tally("m.slot", slots, f"w.p0 * {lanes} + w.fold"))
+
+        def combine(buckets: Histogram, held_out: Histogram | None = None) -> Histogram:
+            return buckets.gathered(bucket, slot, slots, held_out)
+
+        found = histograms(self.data, tallies, self.terms, self.measures, combine)
+        session.drop(*uploads)
         return found
 
 

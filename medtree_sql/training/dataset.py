@@ -15,12 +15,13 @@ from medtree_sql.training.profile import Coder, Profiler
 from medtree_sql.training.queries import names
 from medtree_sql.training.roles import Roles
 from medtree_sql.training.rows import Reader, Rows
-from medtree_sql.tree.codings import Coding, Grid
+from medtree_sql.tree.codings import GRID_BITS, Coding, Grid
 from medtree_sql.tree.search.histogram import sum_by
 
 # Predictors share one GROUP BY while their codes fit in this many bits.
 _PACK_BITS = 8
 _WORD_BITS = 62
+_LARGE = 200_000
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,8 @@ class Dataset:
         fold = self._coder.listed(Sql("r.ready"), ready.values, 1) if ready else Sql("r.fold")
         coded = Profiler(self._reader, self.rows, self.census, self._coder, group).codings()
         self.codings: list[Coding] = [coding for coding, _ in coded]
-        self.grids = [coding for coding in self.codings if isinstance(coding, Grid)]
         self.packs, self.fields = packed([coding.size for coding in self.codings])
+        self.finest, self.grid_bits = self, GRID_BITS
         self.words = names(*(f"k{word}" for word in range(self.packs[-1].field.word + 1)))
         keys = {name: self._word(word, [code for _, code in coded]) for word, name in enumerate(self.words)}
         keys |= {Sql(f"x{grid.index}"): self.dialect.double(Sql(f"r.x{grid.index}")) for grid in self.grids}
@@ -86,7 +87,9 @@ class Dataset:
             keys[Sql("c")] = self._coder.listed(Sql("r.c"), self.census.classes.values, 0)
         self.keys = list(keys)
         self._columns = {Sql("g"): group, Sql("fold"): fold} | keys
-        self.coded = self.session.store(self._coded(self.rows))
+        # Where the rows can be moved in place, a first position saves a copy of them.
+        start = self.dialect.bigint(Sql(f"CASE WHEN r.fold > 0 THEN {group} ELSE -1 END"))
+        self.coded = self.session.store(self._coded(self.rows, {Sql("p0"): start} if self.can_update else {}))
         self.session.drop(self.rows.relation)
 
     def _word(self, word: int, codes: list[Sql]) -> Sql:
@@ -94,8 +97,8 @@ class Dataset:
         cast = self.dialect.bigint if max(field.shift + field.bits for _, field in held) > 30 else self.dialect.integer
         return Sql(" + ".join(f"{cast(code)} * {1 << field.shift}" for code, field in held))
 
-    def _coded(self, rows: Rows) -> Sql:
-        columns = self._columns | {column: Sql(f"r.{column}") for column in rows.columns}
+    def _coded(self, rows: Rows, extra: dict[Sql, Sql]) -> Sql:
+        columns = self._columns | {column: Sql(f"r.{column}") for column in rows.columns} | extra
         return render("train/coded", self.dialect, rows=rows.relation, columns=columns, lookups=self._coder.lookups)
 
     def on(self, session: Session) -> "Dataset":
@@ -104,10 +107,35 @@ class Dataset:
         twin.session = session
         return twin
 
+    def coarsened(self, bits: int) -> "Dataset":
+        """The same data, with only the highest bits of each binned predictor's code in use."""
+        twin, finest = copy(self), self.finest
+        twin.grid_bits, twin.codings, twin.fields = bits, list(finest.codings), list(finest.fields)
+        for grid in finest.grids:
+            field = finest.fields[grid.index]
+            twin.codings[grid.index] = grid.coarsened(bits)
+            twin.fields[grid.index] = Field(field.word, field.shift + field.bits - bits, bits)
+        twin.packs = [
+            pack if pack.features[1:] else Pack(twin.fields[pack.features[0]], pack.features) for pack in self.packs
+        ]
+        return twin
+
     def uncompressed(self) -> tuple["Dataset", Rows]:
         """The coded rows one by one, with the target as it is, and the data on the session that sees the source."""
         rows = self._reader.rows(0.0)
-        return self.on(self._reader.source.session), Rows(Sql(f"({self._coded(rows)})"), rows.terms, rows.columns)
+        return self.on(self._reader.source.session), Rows(Sql(f"({self._coded(rows, {})})"), rows.terms, rows.columns)
+
+    @property
+    def grids(self) -> list[Grid]:
+        return [coding for coding in self.codings if isinstance(coding, Grid)]
+
+    @property
+    def is_large(self) -> bool:
+        return bool(self.census.stored.sum() > _LARGE)
+
+    @property
+    def can_update(self) -> bool:
+        return self.dialect.updates_columns and self.session.can_store
 
     @property
     def trees(self) -> int:

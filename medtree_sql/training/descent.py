@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from medtree_sql.db.session import Session
+from medtree_sql.training.candidates import Whereabouts
 from medtree_sql.training.choosing import Division
 from medtree_sql.training.moves import Move, Tests, relabelled
 from medtree_sql.training.placement import Placed
 from medtree_sql.training.stand_ins import PENDING, StandIns, find_stand_ins, sides
-from medtree_sql.training.zoom import Whereabouts
 from medtree_sql.tree.search.criteria import Criterion
 from medtree_sql.tree.search.histogram import Histogram, ranks
 
@@ -34,7 +35,7 @@ class Standing:
     @property
     def whereabouts(self) -> Whereabouts:
         live = self.node >= 0
-        return Whereabouts(self.position[live], self.node[live], np.zeros(live.sum(), np.intp))
+        return Whereabouts(self.position[live], self.node[live])
 
 
 class Descent:
@@ -58,7 +59,7 @@ class Descent:
         self.offset[self.children] = np.where(branch == largest, 0, 2 * (branch - (branch > largest)) + 1)
         self.default = self.offset[self.first + default[chosen]]
         node = standing.renumbered(self.number).node
-        kept = (node >= 0) | (standing.placed.lanes > 1)
+        kept = (node >= 0) | standing.placed.keeps_finished_rows
         tests = self._by_offset([[splits.renumbered(self.number) for splits in division.splits]])
         unplaced = np.full(len(chosen), _WAITING) if waits else self.default
         base = np.append(self.base, self.end)[node[kept]]
@@ -69,7 +70,9 @@ class Descent:
     def _by_offset(self, tests: Tests) -> Tests:
         return relabelled(tests, self.offset, self.first)
 
-    def stand_ins(self, criterion: Criterion, parents: list[Histogram], wanted: np.ndarray) -> StandIns:
+    def stand_ins(
+        self, session: Session, criterion: Criterion, parents: list[Histogram], wanted: np.ndarray
+    ) -> StandIns:
         """For the nodes `wanted` among those followed, all of which split in two."""
         slots = 1 + self.waits
         in_scanned = (wanted[:, None] * slots + np.arange(slots)).ravel()
@@ -87,7 +90,7 @@ class Descent:
         primary = np.zeros(len(self.division.nodes), np.intp)
         for splits in self.division.splits:
             primary[splits.node] = splits.feature
-        return find_stand_ins(self.placed, where, sided, primary[self.chosen[wanted]]).renumbered(
+        return find_stand_ins(self.placed.on(session), where, sided, primary[self.chosen[wanted]]).renumbered(
             wanted, len(self.chosen)
         )
 
@@ -107,7 +110,7 @@ class Descent:
         joined = self.placed.histograms(2 * count, mask=_WAITING)
         into = np.arange(4 * count) % (2 * count) // 2
         self.scanned = [
-            scanned.select(np.flatnonzero(~scanned.node & 1)).then(more).merged(into, count)
+            scanned.select(np.flatnonzero(~scanned.node & 1)).then(more).gathered(np.arange(4 * count), into, count)
             for scanned, more in zip(self.scanned, joined, strict=True)
         ]
         self.slots = self.slots - 1
@@ -117,13 +120,12 @@ class Descent:
         """The children that may split in their turn, where their rows stand, and their histograms."""
         scanned = self.children[self.offset[self.children] > 0]
         derived = self.first + self.largest
-        open_scanned, open_derived = np.flatnonzero(is_open[scanned]), np.flatnonzero(is_open[derived])
         owner = np.repeat(np.arange(len(self.chosen)), self.slots)
         histograms = [
-            part.of_nodes(open_scanned).then(parent.minus(part, owner[part.node]).of_nodes(open_derived))
+            parent.children(part, owner, is_open[scanned], is_open[derived])
             for parent, part in zip(parents, self.scanned, strict=True)
         ]
-        frontier = np.concatenate([scanned[open_scanned], derived[open_derived]])
+        frontier = np.concatenate([scanned[is_open[scanned]], derived[is_open[derived]]])
         number = np.full(len(is_open), -1)
         number[frontier] = np.arange(len(frontier))
         position, node = self.base[self.parent] + self.offset[self.children], number[self.children]

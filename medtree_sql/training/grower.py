@@ -1,16 +1,18 @@
 """The one grower: every algorithm, group and fold, a level at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from medtree_sql.config import FitOptions
+from medtree_sql.db.session import Session
 from medtree_sql.training.choosing import Division, choose
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.descent import Descent, Standing
 from medtree_sql.training.planting import plant
+from medtree_sql.training.profile import bin_bits
 from medtree_sql.training.stand_ins import StandIns
 from medtree_sql.tree.losses import Losses
 from medtree_sql.tree.search.cart import Cart
@@ -73,7 +75,7 @@ class Grower:
         self.uses_surrogates = (
             self.options.family == "cart" and self.options.max_surrogates > 0 and len(data.codings) > 1
         )
-        placed = plant(data, groups)
+        placed = plant(data.coarsened(bin_bits(data.census.rows[groups].mean())), groups)
         histograms = placed.histograms(count)
         roots = np.arange(count)
         self.tree, self.parent, self.stats = roots, np.full(count, -1), histograms[0].totals
@@ -91,9 +93,12 @@ class Grower:
         self.histograms: list[Histogram] = [histogram.of_nodes(self.ids) for histogram in histograms]
 
     def grow(self, reached: Callable[[int], None]) -> Grown:
-        while len(self.ids):
-            reached(len(self.levels))
-            self._grow_level()
+        reached(0)
+        division = self._choose(self.data.session)
+        while division:
+            division = self._descend(division)
+            if division:
+                reached(len(self.levels))
         self.standing.placed.drop()
         return Grown(self.groups, self.rule, self.levels, self.tree, self.parent, self.depth, self.stats, self.roots)
 
@@ -102,45 +107,72 @@ class Grower:
         is_open = (stats[0] > max(options.split_rows, 2 * options.leaf_rows) - 0.5) & (depth < options.depth)
         return is_open & (self.rule.criterion.centre(stats).max(axis=0) < 1 - 1e-13) if self.data.classes else is_open
 
-    def _frontier(self) -> Frontier:
+    def _choose(self, session: Session) -> Division | None:
+        """The splits of the nodes `ids`, if there are any."""
+        if not len(self.ids):
+            return None
         tree, totals = self.tree[self.ids], self.stats[:, self.ids]
         group = tree // self.data.trees
         factors = None if self.class_factors is None else self.class_factors[:, group]
-        return Frontier(len(self.levels), tree, totals, self.noise[group] * self.rule.criterion.weight(totals), factors)
+        noise = self.noise[group] * self.rule.criterion.weight(totals)
+        frontier = Frontier(int(self.depth[self.ids[0]]), tree, totals, noise, factors)
+        division = choose(
+            self.standing.placed.on(session), self.standing.whereabouts, self.rule, frontier, self.histograms
+        )
+        return division if len(division.nodes) else None
 
-    def _grow_level(self) -> None:
-        frontier, depth = self._frontier(), len(self.levels) + 1
-        division = choose(self.standing.placed, self.standing.whereabouts, self.rule, frontier, self.histograms)
-        ids, self.ids = self.ids[division.nodes], self.ids[:0]
-        if not len(ids):
-            return
+    def _descend(self, division: Division) -> Division | None:
+        """Make a level of these splits, and choose the next."""
+        ids, depth, first_id = self.ids[division.nodes], len(self.levels) + 1, len(self.tree)
         default = division.largest(self.rule.criterion.weight(division.children))
-        children, first = division.children.copy(), division.first_child
-        wants_stand_ins = self._wants_stand_ins(division, self.tree[ids])
+        parent = ids[division.parent]
+        self.tree, self.parent = np.concatenate([self.tree, self.tree[parent]]), np.concatenate([self.parent, parent])
+        self.depth = np.concatenate([self.depth, np.full(len(parent), depth)])
+        self.stats = np.concatenate([self.stats, division.children], axis=1)
+        children = self.stats[:, first_id:]
         waits = bool(self.uses_surrogates and division.unplaced[0].any())
         if not waits:
-            children[:, first + default] += division.unplaced
+            children[:, division.first_child + default] += division.unplaced
+        wants_stand_ins = self._wants_stand_ins(division, self.tree[ids])
         goes_on = np.bincount(division.parent, self._may_split(children, depth), len(ids)) > 0
         followed = np.flatnonzero(goes_on | wants_stand_ins)
-        stand_ins = StandIns([], *np.zeros((2, 0, len(ids))))
+        stand_ins, following = StandIns.none(len(ids)), None
         if len(followed):
-            standing = self.standing.renumbered(ranks(np.isin(np.arange(len(frontier)), division.nodes)))
-            descent = Descent(standing, division, followed, default, waits)
-            parents = [histogram.of_nodes(division.nodes[followed]) for histogram in self.histograms]
-            if wants_stand_ins.any():
-                found = descent.stand_ins(self.rule.criterion, parents, np.flatnonzero(wants_stand_ins[followed]))
+            standing = self.standing.renumbered(ranks(np.isin(np.arange(len(self.ids)), division.nodes)))
+            self.histograms = [histogram.of_nodes(division.nodes[followed]) for histogram in self.histograms]
+            descent = Descent(self._coarsened(standing, children[0].mean()), division, followed, default, waits)
+            parents, wanted = self.histograms, np.flatnonzero(wants_stand_ins[followed])
+
+            def find_stand_ins(session: Session) -> None:
+                nonlocal stand_ins
+                found = descent.stand_ins(session, self.rule.criterion, parents, wanted)
                 stand_ins = found.renumbered(followed, len(ids))
                 if waits:
                     to_smaller = descent.settle(found)
                     children[:, descent.first + 1 - descent.largest] += to_smaller
                     children[:, descent.first + descent.largest] += division.unplaced[:, followed] - to_smaller
-            onward, self.standing, self.histograms = descent.onward(parents, self._may_split(children, depth))
-            self.ids = len(self.tree) + onward
-        self.levels.append(Level(ids, len(self.tree) + first, division, stand_ins, default))
-        parent = ids[division.parent]
-        self.tree, self.parent = np.concatenate([self.tree, self.tree[parent]]), np.concatenate([self.parent, parent])
-        self.depth = np.concatenate([self.depth, np.full(len(parent), depth)])
-        self.stats = np.concatenate([self.stats, children], axis=1)
+
+            def go_on(session: Session) -> None:
+                nonlocal following
+                onward, self.standing, self.histograms = descent.onward(parents, self._may_split(children, depth))
+                self.ids = first_id + onward
+                following = self._choose(session)
+
+            # Unless rows wait for the surrogates, the next level does not depend on them.
+            steps = [go_on] if not len(wanted) else [find_stand_ins, go_on]
+            apart = self.data.is_large and not waits
+            self.data.session.overlapped(lambda session, step: steps[step](session), len(steps), apart)
+        self.levels.append(Level(ids, first_id + division.first_child, division, stand_ins, default))
+        return following
+
+    def _coarsened(self, standing: Standing, rows: float) -> Standing:
+        """With bins that suit nodes of so many rows, here and in the histograms."""
+        data, bits = standing.placed.data, bin_bits(rows)
+        if not data.grids or bits >= data.grid_bits:
+            return standing
+        for grid in data.grids:
+            self.histograms[grid.index] = self.histograms[grid.index].coarsened(grid.bits - bits)
+        return replace(standing, placed=replace(standing.placed, data=data.coarsened(bits)))
 
     def _wants_stand_ins(self, division: Division, tree: np.ndarray) -> np.ndarray:
         """A main tree keeps surrogates everywhere; a fold's tree, only where its split may not place a row."""

@@ -1,34 +1,59 @@
 """The GROUP BY that gives every predictor's sums by node and code."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
-from medtree_sql.db.session import Arrays
+from medtree_sql.db.session import Arrays, Session
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.dataset import Dataset, Pack
 from medtree_sql.training.queries import summed
-from medtree_sql.tree.search.histogram import Histogram, distinct
+from medtree_sql.tree.search.histogram import Histogram, sums_at
 
 _PACKS_PER_QUERY = 24
+# On a large table, Python works on one query's sums while the database answers the next.
+_PACKS_PER_OVERLAPPED_QUERY = 3
 _PACKS_WORTH_A_COPY = 4
 
 
+class Tally(NamedTuple):
+    rows: Sql  # selects `slot`, with words, measures and class
+    slots: int
+    is_cheap: bool  # to read again
+
+
 def histograms(
-    data: Dataset, rows: Sql, slots: int, terms: dict[Sql, Sql], measures: list[Sql], is_cheap: bool
+    data: Dataset,
+    tallies: Sequence[Tally],
+    terms: dict[Sql, Sql],
+    measures: list[Sql],
+    combine: Callable[..., Histogram],
 ) -> list[Histogram]:
-    """`rows` selects a position `p`, whose slot is p // 2, with words, measures and class."""
-    dialect, session, found = data.dialect, data.session, dict[int, Histogram]()
-    named_once = not (session.can_store and dialect.shares_ctes)
-    packs, bits = data.packs, max(pack.field.bits for pack in data.packs)
-    values = {"slot": Sql("p >> 1"), "classes": data.classes, "bits": bits, "carried": [*data.words, *measures]}
-    select = render("train/based", dialect, rows=rows, **values)
-    is_stored = len(packs) > (_PACKS_PER_QUERY if named_once else _PACKS_WORTH_A_COPY if is_cheap else 1)
-    based = session.store(select) if is_stored else Sql(f"({select})")
-    for at in range(0, len(packs), _PACKS_PER_QUERY):
-        some = packs[at : at + _PACKS_PER_QUERY]
-        fetched = _fetch(data, based, some, summed(terms), named_once)
-        for pack, part in zip(some, _by_pack(fetched, len(some)), strict=True):
-            found |= _margins(data, pack, bits, part, slots)
-    session.drop(based)
+    """For each predictor, what `combine` makes of its histogram from each tally."""
+    dialect, packs = data.dialect, data.packs
+    named_once = not (data.session.can_store and dialect.shares_ctes)
+    bits = max(pack.field.bits for pack in packs)
+    step = _PACKS_PER_OVERLAPPED_QUERY if dialect.columnar and data.is_large and not named_once else _PACKS_PER_QUERY
+
+    def based(tally: Tally) -> Sql:
+        values = {"classes": data.classes, "bits": bits, "carried": [*data.words, *measures]}
+        select = render("train/based", dialect, rows=tally.rows, **values)
+        is_stored = len(packs) > (_PACKS_PER_QUERY if named_once else _PACKS_WORTH_A_COPY if tally.is_cheap else 1)
+        return data.session.store(select) if is_stored else Sql(f"({select})")
+
+    def of_packs(session: Session, number: int) -> dict[int, Histogram]:
+        some, parts = packs[number * step : (number + 1) * step], list[dict[int, Histogram]]()
+        for relation, tally in zip(relations, tallies, strict=True):
+            fetched = _by_pack(_fetch(data.on(session), relation, some, summed(terms), named_once), len(some))
+            margins = (_margins(data, pack, bits, part, tally.slots) for pack, part in zip(some, fetched, strict=True))
+            parts.append({feature: sums for found in margins for feature, sums in found.items()})
+        return {feature: combine(*(part[feature] for part in parts)) for feature in parts[0]}
+
+    relations = list(map(based, tallies))
+    found = {f: sums for part in data.session.overlapped(of_packs, -(-len(packs) // step)) for f, sums in part.items()}
+    data.session.drop(*relations)
     return [found[feature] for feature in range(len(data.codings))]
 
 
@@ -40,7 +65,7 @@ def _fetch(data: Dataset, based: Sql, packs: list[Pack], sums: dict[Sql, Sql], n
     query = render(
         "train/histograms",
         dialect,
-        based=based,
+        based=session.for_branches(based, len(packs)),
         cells=cells,
         sums=[sums if any(map(data.needs_squares, pack.features)) else unsquared for pack in packs],
         numbers=numbers,
@@ -67,7 +92,6 @@ def _margins(data: Dataset, pack: Pack, bits: int, fetched: Arrays, slots: int) 
     for feature in pack.features:
         field, coding = data.fields[feature], data.codings[feature]
         key = (slot << field.bits) + ((cell >> (field.shift - pack.field.shift)) & field.mask)
-        keys, index = distinct(key, slots << field.bits)
-        stats = data.statistics(fetched, index, len(keys))
+        keys, stats = sums_at(key, slots << field.bits, partial(data.statistics, fetched))
         found[feature] = Histogram(slots, coding.size, coding.nullable, keys >> field.bits, keys & field.mask, stats)
     return found

@@ -8,24 +8,14 @@ import numpy as np
 
 from medtree_sql.sql.render import Sql
 from medtree_sql.training.dataset import Dataset
+from medtree_sql.training.lookups import blobs, choice
 from medtree_sql.tree.codings import Grid, Splits
 from medtree_sql.tree.search.rule import UNPLACED
 
 # A node's own split first, then its surrogates by rank. Each rank has a batch for each predictor.
 Tests = Sequence[Sequence[Splits]]
 Columns = dict[str, np.ndarray | list[bytes]]
-
-
-def code_of(data: Dataset, words: Sequence[int], rule: str, suffix: str = "") -> Sql:
-    """The code of the predictor that a rule names by its word, shift and mask."""
-    word = choice(f"{rule}word{suffix}", {word: f"w.{data.words[word]}" for word in sorted(set(words))})
-    return data.dialect.bits(word, Sql(f"{rule}shift{suffix}"), Sql(f"{rule}mask{suffix}"))
-
-
-def choice(selector: str, values: dict[int, str]) -> Sql:
-    *others, last = values.items()
-    whens = " ".join(f"WHEN {key} THEN {value}" for key, value in others)
-    return Sql(f"CASE {selector} {whens} ELSE {last[1]} END" if others else last[1])
+_NO_SOURCE = -1
 
 
 def relabelled(tests: Tests, label: np.ndarray, first: np.ndarray) -> list[list[Splits]]:
@@ -45,7 +35,8 @@ def relabelled(tests: Tests, label: np.ndarray, first: np.ndarray) -> list[list[
 class Move:
     """Sends the rows at each position to `base` plus the outcome of the first of its node's tests that places them.
 
-    A position whose node is -1 has no test, and its rows go to `base`.
+    A position whose node is -1 has no test, and its rows go to `base`. A test looks a code up in its `branches`. Its
+    `source` is the word that holds the code, or past the words, a binned predictor to compare with its `cut`.
     """
 
     def __init__(
@@ -57,100 +48,99 @@ class Move:
         tests: Tests,
         unplaced: np.ndarray,
     ) -> None:
-        self._data, self.has_test = data, node >= 0
-        self._tests = _reachable(tests, len(unplaced))
+        self._data, self.node = data, node
+        tests = _reachable(tests, len(unplaced))
         self.position, self.base = position.astype(np.int32), base.astype(np.int32)
-        last_rank = np.zeros(len(unplaced), np.intp)
-        for number, rank in enumerate(self._tests):
+        # What is kept by node has one more entry at the end, for the positions that have no test.
+        self._last_rank = np.zeros(len(unplaced) + 1, np.int32)
+        for number, rank in enumerate(tests):
             for splits in rank:
-                last_rank[splits.node] = number
-        highest = max([0, *(splits.table.max() for rank in self._tests for splits in rank)])
-        open_nodes = [s.node[s.is_partial] for rank in self._tests for s in rank]
+                self._last_rank[splits.node] = number
+        highest = max([0, *(splits.table.max() for rank in tests for splits in rank)])
+        open_nodes = [splits.node[splits.is_partial] for rank in tests for splits in rank]
         highest = max([highest, *(unplaced[nodes].max(initial=0) for nodes in open_nodes)])
         self._pass = int(highest) + 1  # the outcome that hands a row to the next test
-        self.bits = max(int(highest + (len(self._tests) > 1)).bit_length(), 1)
-        self._sure_bits = max(int(highest).bit_length(), 1)
-        self._columns: dict[str, np.ndarray] = {}
-        if len(self._tests) > 1:
-            self._columns["more"] = np.append(last_rank, 0).astype(np.int32)[node]
-        for number, rank in enumerate(self._tests):
-            by_node = self._by_node(rank, np.where(last_rank == number, unplaced, self._pass))
-            self._columns |= {f"{name}{number}": values[node] for name, values in by_node.items()}
+        self.bits = max(int(highest).bit_length(), 1)
+        self._passing_bits = self._pass.bit_length() if len(tests) > 1 else self.bits
+        self._width = data.dialect.entry_width(self._passing_bits)
+        self._ranks = [
+            self._by_node(rank, np.where(self._last_rank[:-1] == number, unplaced, self._pass))
+            for number, rank in enumerate(tests)
+        ]
 
-    @property
-    def rules(self) -> Columns:
-        """A row for each position."""
-        return {"p": self.position, "base": self.base} | self.test_columns(np.arange(len(self.position)))
-
-    def test_columns(self, rules: np.ndarray, prefix: str = "") -> Columns:
-        chosen = {prefix + name: values[rules] for name, values in self._columns.items()}
-        return {name: values.tolist() if values.dtype == object else values for name, values in chosen.items()}
+    def _by_node(self, rank: Sequence[Splits], unplaced: np.ndarray) -> dict[str, np.ndarray]:
+        data, count = self._data, len(unplaced) + 1
+        source, cut = np.full(count, _NO_SOURCE, np.int32), np.zeros(count)
+        shift, mask = np.zeros((2, count), np.int32)
+        branches = np.repeat(blobs(np.zeros((1, 3), np.intp), self._width), count)
+        for splits in rank:
+            field, coding, node = data.fields[splits.feature], data.codings[splits.feature], splits.node
+            table = np.where(splits.table == UNPLACED, unplaced[node, None], splits.table)
+            if isinstance(coding, Grid):
+                source[node], cut[node] = len(data.words) + splits.feature, splits.threshold
+                table = table[:, [-2, -1, 0]]  # below, above, NULL
+            else:
+                source[node], shift[node], mask[node] = field.word, field.shift, field.mask
+            branches[node] = blobs(table, self._width)
+        return {"source": source, "shift": shift, "mask": mask, "cut": cut, "branches": branches}
 
     @cached_property
     def table_bytes(self) -> np.ndarray:
-        """Of each rule."""
-        tables = [values for values in self._columns.values() if values.dtype == object]
-        return sum((np.fromiter(map(len, values), np.intp) for values in tables), np.zeros(len(self.position), np.intp))
+        """Of each node's tests."""
+        sizes = (np.fromiter(map(len, rank["branches"]), np.intp) for rank in self._ranks)
+        return sum(sizes, np.zeros(len(self._last_rank), np.intp))
 
     def rule_at(self, positions: np.ndarray) -> np.ndarray:
-        order = np.argsort(self.position)
-        return order[np.searchsorted(self.position[order], positions)]
+        rule = np.zeros(self.position.max() + 1, np.intp)
+        rule[self.position] = np.arange(len(self.position))
+        return rule[positions]
 
     def contents(self) -> np.ndarray:
-        """A number for each rule, the same for rules whose tests are the same."""
-        rules = list(zip(self.has_test.tolist(), *(values.tolist() for values in self._columns.values()), strict=True))
-        number = dict(zip(rules, range(len(rules)), strict=True))
-        return np.fromiter(map(number.__getitem__, rules), np.intp)
+        """A number for each node, the same for nodes whose tests are the same."""
+        columns = [self._last_rank, *(values for rank in self._ranks for values in rank.values())]
+        tests = list(zip(*(values.tolist() for values in columns), strict=True))
+        number = dict(zip(tests, range(len(tests)), strict=True))
+        return np.fromiter(map(number.__getitem__, tests), np.intp)
 
-    def _by_node(self, rank: Sequence[Splits], unplaced: np.ndarray) -> dict[str, np.ndarray]:
-        """By node, with one more at the end for positions that have no test."""
-        data, count = self._data, len(unplaced) + 1
-        outcome_type = np.dtype(">u2" if self.bits > 8 else "u1")
-        columns: dict[str, np.ndarray] = {name: np.zeros(count, np.int32) for name in ("word", "shift", "mask")}
-        columns["branches"] = np.array([bytes(outcome_type.itemsize)] * count, object)
-        if self._grids(rank):
-            columns |= {name: np.full(count, -1, np.int32) for name in ("edge", "feature", "below", "above")}
-            columns["cut"] = np.zeros(count)
-        for splits in rank:
-            field, coding, node = data.fields[splits.feature], data.codings[splits.feature], splits.node
-            columns["word"][node], columns["shift"][node], columns["mask"][node] = field.word, field.shift, field.mask
-            table = np.where(splits.table == UNPLACED, unplaced[node, None], splits.table).astype(outcome_type)
-            columns["branches"][node] = np.ascontiguousarray(table).view(f"V{table[0].nbytes}").ravel().tolist()
-            if isinstance(coding, Grid) and splits.threshold is not None:
-                columns["edge"][node] = coding.bin_of(splits.threshold) + coding.nullable
-                columns["feature"][node], columns["cut"][node] = splits.feature, splits.threshold
-                columns["below"][node], columns["above"][node] = table[:, -2], table[:, -1]
-        return columns
-
-    def _grids(self, rank: Sequence[Splits]) -> list[int]:
-        return [splits.feature for splits in rank if isinstance(self._data.codings[splits.feature], Grid)]
-
-    def outcome(self, rule: str) -> Sql:
-        """For the row `w`. `rule` is what goes before the names of its rule's columns."""
-        if not self._tests:
-            return Sql("0")
-        sure = self._test(0, rule, self._sure_bits)
-        if len(self._tests) == 1:
-            return Sql(sure)
-        *earlier, last = (self._test(number, rule, self.bits) for number in range(len(self._tests)))
+    def tests_of(self, nodes: np.ndarray, rule: str, prefix: str = "") -> tuple[Columns, Sql]:
+        """The columns that hold these nodes' tests, and the outcome for a row `w` joined to them as `rule`."""
+        last_rank, columns = self._last_rank[nodes], Columns()
+        codes = [
+            self._code(rank, nodes, columns, rule, f"{prefix}r{number}_")
+            for number, rank in enumerate(self._ranks[: last_rank.max() + 1])
+        ]
+        if not codes:
+            return columns, Sql("0")
+        entry = self._data.dialect.entry
+        sure = entry(*codes[0], self._width, self.bits)
+        if len(codes) == 1:
+            return columns, sure
+        columns[f"{prefix}more"] = last_rank
+        *earlier, last = (entry(*code, self._width, self._passing_bits) for code in codes)
         handed_on = "".join(f"NULLIF({test}, {self._pass}), " for test in earlier)
-        return Sql(f"CASE WHEN {rule}more = 0 THEN {sure} ELSE COALESCE({handed_on}{last}) END")
+        return columns, Sql(f"CASE WHEN {rule}.{prefix}more = 0 THEN {sure} ELSE COALESCE({handed_on}{last}) END")
 
-    def _test(self, number: int, rule: str, bits: int) -> str:
-        data, rank, suffix = self._data, self._tests[number], str(number)
-        branches = Sql(f"{rule}branches{suffix}")
-        code = code_of(data, [data.fields[splits.feature].word for splits in rank], rule, suffix)
-        if self.bits > 8:
-            high, low = (data.dialect.byte_at(branches, Sql(f"(2 * {code} + {at})"), 8) for at in (0, 1))
-            outcome = f"({high} * 256 + {low})"
-        else:
-            outcome = data.dialect.byte_at(branches, code, bits)
-        if grids := self._grids(rank):
-            # Only in the threshold's own bin does the value itself have to be read.
-            value = choice(f"{rule}feature{suffix}", {feature: f"w.x{feature}" for feature in grids})
-            exactly = f"CASE WHEN {value} < {rule}cut{suffix} THEN {rule}below{suffix} ELSE {rule}above{suffix} END"
-            return f"CASE WHEN {code} = {rule}edge{suffix} THEN {exactly} ELSE {outcome} END"
-        return outcome
+    def _code(
+        self, rank: dict[str, np.ndarray], nodes: np.ndarray, columns: Columns, rule: str, prefix: str
+    ) -> tuple[Sql, Sql]:
+        """The blob and the index into it. It adds the columns that they read."""
+        dialect, words = self._data.dialect, self._data.words
+
+        def column(name: str) -> Sql:
+            values = rank[name][nodes]
+            columns[prefix + name] = values.tolist() if values.dtype == object else values
+            return Sql(f"{rule}.{prefix}{name}")
+
+        uses = np.bincount(rank["source"][nodes] + 1, minlength=2)[1:]
+        sources = np.argsort(-uses, kind="stable")[: max(np.count_nonzero(uses), 1)].tolist()
+        source, codes = column("source") if len(sources) > 1 else "", []
+        if coded := {at: f"w.{words[at]}" for at in sources if at < len(words)}:
+            codes.append(dialect.bits(choice(source, coded), column("shift"), column("mask")))
+        if binned := {at: f"w.x{at - len(words)}" for at in sources if at >= len(words)}:
+            is_above = Sql(f"{choice(source, binned)} >= {column('cut')}")
+            codes.append(Sql(f"COALESCE({dialect.integer(is_above)}, 2)"))
+        code = f"CASE WHEN {source} < {len(words)} THEN {codes[0]} ELSE {codes[1]} END" if codes[1:] else codes[0]
+        return column("branches"), Sql(code)
 
 
 def _reachable(tests: Tests, nodes: int) -> list[list[Splits]]:

@@ -1,17 +1,29 @@
 """Where each row stands in the trees. This stays in the database; only rules go in, and only sums come out."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from medtree_sql.db.session import Session
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.dataset import Dataset
-from medtree_sql.training.histograms import histograms
-from medtree_sql.training.moves import Move
+from medtree_sql.training.histograms import Tally, histograms
+from medtree_sql.training.moves import Columns, Move
 from medtree_sql.training.queries import names
 from medtree_sql.tree.search.histogram import Histogram
+
+# Setting a column in place costs about twice as much as copying it.
+CARRIED_WORTH_AN_UPDATE = 4
+
+
+class Holders(NamedTuple):
+    """Where to find the rows that stand at some positions. Entries are sorted by `key`."""
+
+    key: np.ndarray  # the rows' `p` in `Placed.keyed`
+    at: np.ndarray  # which of the positions they stand at
+    lane: np.ndarray  # the fold whose rows do not count there, or 0
 
 
 @dataclass(frozen=True)
@@ -29,45 +41,74 @@ class Placed:
     measures: list[Sql]  # the columns that the terms read
     tags: list[Sql]  # other columns to carry along
     scratch: tuple[Sql, ...] = ()
+    in_place: bool = False  # the relation is a scratch table whose positions each move overwrites
 
     @property
     def carried(self) -> list[Sql]:
         return [*self.data.keys, *self.measures, *self.tags]
 
+    @property
+    def is_table(self) -> bool:
+        """Whether `keyed` reads a stored table once."""
+        return self.lanes == 1 and (self.in_place or self.relation in self.scratch)
+
+    @property
+    def keeps_finished_rows(self) -> bool:
+        """If so, a move needs a rule for every position. Otherwise rows without one are dropped."""
+        return self.lanes > 1 or self.in_place
+
+    def on(self, session: Session) -> "Placed":
+        """The same rows, to be read through a companion session."""
+        return replace(self, data=self.data.on(session))
+
     def moved(self, move: Move) -> "Placed":
-        data = self.data
-        rules = data.session.upload(move.rules)
-        outcomes = [move.outcome(f"r{lane}.") for lane in range(self.lanes)]
-        values = {"placed": self.relation, "rules": rules, "outcomes": outcomes, "carried": self.carried}
-        select = render("train/move", data.dialect, **values)
-        return replace(self, relation=data.session.subquery(select), scratch=(*self.scratch, rules))
+        tests = [move.tests_of(move.node, f"r{lane}") for lane in range(self.lanes)]
+        return self._ruled({"p": move.position, "base": move.base} | tests[0][0], [outcome for _, outcome in tests])
+
+    def _ruled(self, rules: Columns, outcomes: list[Sql]) -> "Placed":
+        session, dialect = self.data.session, self.data.dialect
+        uploaded = session.upload(rules)
+        values = {"placed": self.relation, "rules": uploaded, "outcomes": outcomes}
+        if self.in_place:
+            session.execute(render("train/move_in_place", dialect, **values))
+            session.drop(uploaded)
+            return self
+        select = render("train/move", dialect, carried=self.carried, **values)
+        return replace(self, relation=session.subquery(select), scratch=(*self.scratch, uploaded))
 
     def stored(self) -> "Placed":
-        if not self.data.session.can_store:
+        return self._stored(len(self.carried) >= self.lanes + CARRIED_WORTH_AN_UPDATE)
+
+    def _stored(self, suits_updates: bool) -> "Placed":
+        data = self.data
+        if self.in_place or not data.session.can_store:
             return self
-        relation = self.data.session.store(Sql(f"SELECT * FROM {self.relation} w"))
+        relation = data.session.store(Sql(f"SELECT * FROM {self.relation} w"))
         self.drop()
-        return replace(self, relation=relation, scratch=(relation,))
+        return replace(self, relation=relation, scratch=(relation,), in_place=suits_updates and data.can_update)
 
     def drop(self) -> None:
         self.data.session.drop(*self.scratch)
 
-    @contextmanager
-    def rows_at(self, positions: np.ndarray, columns: Sequence[Sql]) -> Iterator[Sql]:
-        """A SELECT of `p` and the columns, for each tree that learns from a row. It may hold other positions too."""
-        yield self._in_training(columns, 0)
+    def holders(self, positions: np.ndarray) -> Holders:
+        order = np.argsort(positions)
+        return Holders(positions[order].astype(np.int32), order, np.zeros(len(order), np.int32))
 
-    def _in_training(self, columns: Sequence[Sql], mask: int) -> Sql:
+    def keyed(self, columns: Sequence[Sql]) -> Sql:
+        """A SELECT of a key `p` and the columns."""
+        return self._in_training("p{} AS p", columns, 0)
+
+    def _in_training(self, first: str, columns: Sequence[Sql], mask: int) -> Sql:
         lanes = []
         for lane in range(self.lanes):
             conditions = [f"(p{lane} & {mask}) = {mask}"] * bool(mask) + [f"fold <> {lane}"] * bool(lane)
-            lanes.append((Sql(f"p{lane}"), Sql(" AND ".join(conditions) or "1 = 1")))
+            lanes.append((Sql(first.format(lane)), Sql(" AND ".join(conditions) or "1 = 1")))
         return render("train/lanes", self.data.dialect, placed=self.relation, lanes=lanes, carried=columns)
 
     def histograms(self, slots: int, mask: int = 1) -> list[Histogram]:
         """For each predictor, the sums by slot and code, at the positions that have all the bits of `mask` set."""
-        is_cheap = self.lanes == 1 and self.relation in self.scratch
-        return histograms(self.data, self._in_training(self._summed, mask), slots, self.terms, self.measures, is_cheap)
+        tally = Tally(self._in_training("p{} >> 1 AS slot", self._summed, mask), slots, self.is_table)
+        return histograms(self.data, [tally], self.terms, self.measures, lambda sums: sums)
 
     @property
     def _summed(self) -> list[Sql]:

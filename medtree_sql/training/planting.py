@@ -23,13 +23,13 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
     """Tree t of the batch has its root at position 2t + 1."""
     session, dialect = data.session, data.dialect
     terms = {alias: data.rows.terms[alias] for alias in data.growth_sums}
-    roots = upload_roots(data, groups, np.arange(len(groups)))
     rows = int(data.census.stored[groups].sum())
     # A combination that occurs in most folds makes about as many rows by tree as it did by fold, and copies take fewer
     # statements than cohorts. Small trees agree too little for cohorts to help.
     is_small = rows < max(SMALL_TABLE, SMALL_GROUP * len(groups))
     suits_copies = is_small or rows < WELL_COMPRESSED * data.census.rows[groups].sum()
     if data.trees > 1 and (suits_copies or not (session.can_store and dialect.shares_ctes)):
+        roots = upload_roots(data, groups, np.arange(len(groups)))
         trees = session.upload({"t": np.arange(data.trees, dtype=np.int32)})
         values = {"coded": data.coded, "roots": roots, "trees": trees, "count": data.trees, "keys": data.keys}
         select = render("train/plant_copies", dialect, terms=terms, **values)
@@ -37,12 +37,16 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
         return Placed(data, Sql(f"({select})"), 1, sums, list(sums), [], (roots, trees)).stored()
     measures = list(terms) if data.rows.compressed else [column for column in data.rows.columns if column != "paid"]
     tags = names("fold") * (data.trees > 1)
-    start = Sql("roots.place" if data.trees > 1 else "2 * roots.place + 1")
-    select = render(
-        "train/plant", dialect, coded=data.coded, roots=roots, start=start, carried=[*data.keys, *measures, *tags]
-    )
-    planted = data, Sql(f"({select})"), data.trees, terms, measures, tags, (roots,)
+    positions = 2 * np.arange(len(groups) * data.trees).reshape(-1, data.trees) + 1
+    if data.trees > 1 and data.can_update and len(groups) == len(data.census.rows):
+        planted = data, data.coded, data.trees, terms, measures, tags, (), True
+    else:
+        roots = upload_roots(data, groups, np.arange(len(groups)))
+        start = dialect.bigint(Sql("roots.place")) if data.trees > 1 else Sql("2 * roots.place + 1")
+        carried = [*data.keys, *measures, *tags]
+        select = render("train/plant", dialect, coded=data.coded, roots=roots, start=start, carried=carried)
+        planted = data, Sql(f"({select})"), data.trees, terms, measures, tags, (roots,), False
     if data.trees == 1:
         return Placed(*planted)
-    positions = 2 * np.arange(len(groups) * data.trees).reshape(-1, data.trees) + 1
-    return Cohorts(*planted, positions=positions, rows=rows)
+    places = np.arange(len(groups))
+    return Cohorts(*planted, ids=places, cohort=places, positions=positions, rows=rows)

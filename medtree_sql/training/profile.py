@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,16 +14,29 @@ from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.census import Census, Listing, distinct_values, infinite, spelt
 from medtree_sql.training.queries import LARGEST, figures, names, summed
 from medtree_sql.training.rows import Reader, Rows
-from medtree_sql.tree.codings import Bands, Coding, Grid, Levels, Values, between
+from medtree_sql.tree.codings import GRID_BITS, Bands, Coding, Grid, Levels, Values, between
 from medtree_sql.tree.forest import Feature
 
 # A number with more distinct values than this is binned, and its bins are looked into only where a cut may win.
 MOST_VALUES = 1024
-GRID_BINS = 255
+# Nodes get about this many bins times the square root of their rows, within these powers of 2.
+BINS_PER_ROOT = 3.0
+BIN_BITS = 8, 12
 CHAID_BANDS = 10
 _GRID_REACH = 3.5  # mean absolute deviations each side of the mean
 _FEW_LEVELS = 4
 _MOST_JOINS = 40
+
+
+def bin_bits(rows: float) -> int:
+    """For nodes of this size. Finer bins make more sums to fetch, and coarser ones more rows to look into."""
+    return int(np.clip(np.rint(np.log2(BINS_PER_ROOT * np.sqrt(rows))), *BIN_BITS))
+
+
+class Profile(NamedTuple):
+    nulls: int
+    low: Any = None
+    high: Any = None
 
 
 @dataclass(frozen=True)
@@ -72,12 +85,28 @@ class Profiler:
             [f"COUNT(*) - COUNT(x{i})", *([] if feature.type == "text" else [f"MIN(x{i})", f"MAX(x{i})"])]
             for i, feature in enumerate(features)
         ]
-        profiles = figures(self.session, self.rows.relation, wanted)
-        return [self._coding(i, features[i], nulls > 0, *bounds) for i, (nulls, *bounds) in enumerate(profiles)]
+        profiles = [Profile(*found) for found in figures(self.session, self.rows.relation, wanted)]
+        coded = [self._unbinned(index, features[index], profile) for index, profile in enumerate(profiles)]
+        bulks = self._bulks([index for index, found in enumerate(coded) if not found])
+        return [found or self._grid(i, features[i], profiles[i], *bulks[i]) for i, found in enumerate(coded)]
 
-    def _coding(
-        self, index: int, feature: Feature, nullable: bool, low: Any = None, high: Any = None
-    ) -> tuple[Coding, Sql]:
+    def _bulks(self, indexes: list[int]) -> dict[int, tuple[float, float]]:
+        """Where most of each of these predictors' values lie."""
+
+        def averages(values: list[str]) -> list[float]:
+            return [found for (found,) in figures(self.session, self.rows.relation, [[f"AVG({v})"] for v in values])]
+
+        numbers, literal = [self.dialect.double(Sql(f"x{index}")) for index in indexes], self.dialect.double_literal
+        means = averages([*numbers])
+        deviations = averages([f"ABS({number} - {literal(mean)})" for number, mean in zip(numbers, means, strict=True)])
+        return {
+            index: (mean - _GRID_REACH * deviation, mean + _GRID_REACH * deviation)
+            for index, mean, deviation in zip(indexes, means, deviations, strict=True)
+        }
+
+    def _unbinned(self, index: int, feature: Feature, profile: Profile) -> tuple[Coding, Sql] | None:
+        """None for a number with too many values."""
+        nullable, low, high = profile.nulls > 0, profile.low, profile.high
         column, first, options = Sql(f"r.x{index}"), int(nullable), self.roles.options
         if low is not None and max(abs(low), abs(high)) > LARGEST:
             raise infinite(feature.name)
@@ -107,7 +136,7 @@ class Profiler:
                 return Values(index, feature, nullable, np.array(values)), self.coder.listed(
                     number, values, first, nullable
                 )
-        return self._grid(index, feature, nullable, float(low), float(high))
+        return None
 
     def _listing(self, index: int, feature: Feature) -> Listing:
         values = distinct_values(self.session, self.rows.relation, Sql(f"x{index}"), limits.MAX_LEVELS)
@@ -118,21 +147,18 @@ class Profiler:
             )
         return Listing.of(values, feature.type, feature.name)
 
-    def _grid(self, index: int, feature: Feature, nullable: bool, low: float, high: float) -> tuple[Coding, Sql]:
+    def _grid(self, index: int, feature: Feature, profile: Profile, start: float, end: float) -> tuple[Coding, Sql]:
         """The bins cover the bulk of the values. Where they lie changes the work, never the result."""
-        dialect = self.dialect
+        dialect, nullable, low, high = self.dialect, profile.nulls > 0, float(profile.low), float(profile.high)
         number, literal = dialect.double(Sql(f"r.x{index}")), dialect.double_literal
-        glance = Sql(f"(SELECT x{index} FROM {self.rows.relation} r)")
-        ((mean,),) = figures(self.session, glance, [[f"AVG({number})"]])
-        ((deviation,),) = figures(self.session, glance, [[f"AVG(ABS({number} - {literal(mean)}))"]])
-        origin, end = max(low, mean - _GRID_REACH * deviation), min(high, mean + _GRID_REACH * deviation)
-        # Where most predictors are binned, looking into bins costs more than summing twice as many.
-        binned = sum(seen > MOST_VALUES for seen in self.rows.values_seen.values())
-        bins = 2 * GRID_BINS + 1 if 2 * binned > len(self.roles.features) else GRID_BINS
-        grid = Grid(index, feature, nullable, origin, bins / max(end - origin, 1e-200), bins)
-        scaled = Sql(f"({number} - {literal(origin)}) * {literal(grid.factor)}")
-        code = dialect.floor_to_integer(dialect.least(dialect.greatest(scaled, literal(0)), literal(bins - 1)))
-        return grid, Sql(f"CASE WHEN {number} IS NULL THEN 0 ELSE {code} + 1 END" if nullable else code)
+        origin, end = max(low, start), min(high, end)
+        # NULL's code has to stay apart when the lowest bits are dropped.
+        first, last = nullable << (GRID_BITS - BIN_BITS[0]), (1 << GRID_BITS) - 1
+        factor = (last + 1 - first) / max(end - origin, 1e-200)
+        grid = Grid(index, feature, nullable, origin - first / factor, factor, GRID_BITS, origin, low, high)
+        scaled = Sql(f"({number} - {literal(grid.origin)}) * {literal(grid.factor)}")
+        code = dialect.floor_to_integer(dialect.least(dialect.greatest(scaled, literal(first)), literal(last)))
+        return grid, Sql(f"CASE WHEN {number} IS NULL THEN 0 ELSE {code} END" if nullable else code)
 
     def _edges(self, index: int, feature: Feature) -> np.ndarray:
         if feature.name in self.roles.options.cuts:

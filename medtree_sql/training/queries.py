@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from medtree_sql.columns import Column
-from medtree_sql.db.session import Session
+from medtree_sql.db.session import Arrays, Session
 from medtree_sql.db.source import Source
 from medtree_sql.sql.render import Sql, render
 
@@ -48,3 +50,7 @@ def summed(terms: Mapping[Sql, Sql]) -> dict[Sql, Sql]:
 def names(*words: str) -> list[Sql]:
     """Column names of our own."""
     return [Sql(word) for word in words]
+
+
+def stacked(parts: Sequence[Arrays]) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from medtree_sql.db.session import Arrays
+from medtree_sql.training.candidates import Whereabouts
 from medtree_sql.training.placement import Placed
-from medtree_sql.training.zoom import Histograms, Whereabouts, refined
+from medtree_sql.training.zoom import Histograms, refine
 from medtree_sql.tree.codings import Splits
 from medtree_sql.tree.search.criteria import Criterion
 from medtree_sql.tree.search.histogram import TIE, Histogram
@@ -20,6 +21,10 @@ class StandIns:
     tests: list[list[Splits]]  # by rank
     agreement: np.ndarray  # ranks by nodes
     adjusted: np.ndarray
+
+    @classmethod
+    def none(cls, nodes: int) -> "StandIns":
+        return cls([], *np.zeros((2, 0, nodes)))
 
     def renumbered(self, nodes: np.ndarray, count: int) -> "StandIns":
         """As the given nodes among `count`."""
@@ -37,12 +42,12 @@ def sides(
         return replace(histogram, stats=np.stack([histogram.stats[0], criterion.weight(histogram.stats)]))
 
     parent, scanned = slim(parent), slim(scanned)
-    rows, weight = parent.stats
+    (rows, weight), owner = parent.stats, np.arange(scanned.nodes) // slots
     if slots > 1:
         pending = scanned.select(np.flatnonzero(scanned.node & 1))
-        rows, weight = parent.stats - parent.aligned(pending, pending.node >> 1)
+        rows, weight = parent.stats - parent.aligned(pending, owner)
         scanned = scanned.select(np.flatnonzero(~scanned.node & 1))
-    child = parent.aligned(scanned, scanned.node // slots)[1]
+    child = parent.aligned(scanned, owner)[1]
     left = np.where(parent.each(scanned_is_left), child, weight - child)
     return replace(parent, stats=np.stack([rows, left, weight - left]))
 
@@ -60,18 +65,14 @@ def find_stand_ins(placed: Placed, where: Whereabouts, sided: list[Histogram], p
 
     def promising(finer: Histograms) -> dict[int, np.ndarray]:
         for feature, histogram in finer.items():
-            if len(histogram) != len(histograms[feature]):
-                found[feature] = best_surrogate("values", histogram)
-            histograms[feature] = histogram
+            if histogram is not histograms[feature]:
+                better = best_surrogate("values", histogram)
+                found[feature] = replace(better, weight=np.maximum(better.weight, found[feature].weight))
+                histograms[feature] = histogram
         shares = agreements()
         to_be_kept = np.sort(shares, axis=0)[-min(most, len(shares))]
-        flags = {}
-        for feature, histogram in finer.items():
-            bar = np.maximum(np.maximum(shares[feature], to_be_kept) * (1 - 4 * TIE), majority + 5e-12)
-            ceiling = found[feature].ceiling
-            assert ceiling
-            flags[feature] = ceiling() >= histogram.each(np.where(primary == feature, np.inf, bar * weight))
-        return flags
+        bars = np.maximum(np.maximum(shares, to_be_kept) * (1 - 4 * TIE), majority + 5e-12) * weight
+        return {f: found[f].promising(np.where(primary == f, np.inf, bars[f])) for f in finer}
 
     def statistics(fetched: Arrays, index: np.ndarray, size: int) -> np.ndarray:
         weights, side = fetched["w" if data.roles.weight else "n"], fetched["side"]
@@ -81,7 +82,7 @@ def find_stand_ins(placed: Placed, where: Whereabouts, sided: list[Histogram], p
     if data.grids:
         counts = {alias: term for alias, term in placed.terms.items() if alias in ("n", "w")}
         counted = replace(placed, terms=counts, measures=[column for column in placed.measures if column in counts])
-        refined(counted, where, {grid.index: sided[grid.index] for grid in data.grids}, promising, statistics)
+        refine(counted, where, {grid.index: sided[grid.index] for grid in data.grids}, promising, statistics)
     shares = agreements()
     rank = ranked(shares, majority, most)
     tests: list[list[Splits]] = [[] for _ in range(rank.max(initial=-1) + 1)]

@@ -1,186 +1,155 @@
 """Exact cuts of fine-grained predictors: looking into just those bins that could hold a better cut."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from medtree_sql.db.session import Arrays
 from medtree_sql.sql.render import Sql, render
-from medtree_sql.training.dataset import Dataset
-from medtree_sql.training.moves import choice, code_of
+from medtree_sql.training.candidates import Candidates, Whereabouts
 from medtree_sql.training.placement import Placed
-from medtree_sql.training.queries import LARGEST, names, summed
-from medtree_sql.tree.codings import Grid
-from medtree_sql.tree.search.histogram import Histogram
+from medtree_sql.training.queries import names, stacked, summed
+from medtree_sql.tree.codings import GRID_BITS, Grid
+from medtree_sql.tree.search.arcs import Arcs
+from medtree_sql.tree.search.histogram import Histogram, sums_at
 
+# With this many rows to look into, a round that needs only their codes comes first.
+ROWS_WORTH_SHARPENING = 300_000
 _PART_BITS = 16
-_FEW_BINS = 0.6
 _FEW_ROWS = 24  # a range with no more is cut so finely that its values come apart at once; later rounds allow more
 
 Histograms = dict[int, Histogram]
-# Gives each entry of each predictor's histogram a flag: whether it could hold or border the best cut.
-Promising = Callable[[Histograms], dict[int, np.ndarray]]
+Entries = dict[int, np.ndarray]
+# Gives, for each predictor's histogram, the entries that could hold or border the best cut.
+Promising = Callable[[Histograms], Entries]
 # Adds up fetched sums by an index into so many entries.
 Statistics = Callable[[Arrays, np.ndarray, int], np.ndarray]
 
 
-@dataclass(frozen=True)
-class Whereabouts:
-    """The positions at which the histograms' nodes have rows, with a tag that the statistics may use."""
-
-    position: np.ndarray
-    node: np.ndarray
-    side: np.ndarray
-
-
-def refined(
+def refine(
     placed: Placed, where: Whereabouts, histograms: Histograms, promising: Promising, statistics: Statistics
-) -> Histograms:
-    """The histograms, with every promising entry divided until it holds one value."""
-    session = placed.data.session
-    histograms = {
-        f: replace(h, low=np.full(len(h), np.nan), high=np.full(len(h), np.nan)) for f, h in histograms.items()
-    }
-    candidates, scratch = None, list[Sql]()
-    while True:
-        flags = promising(histograms)
-        # What is promising only narrows, so later rounds need no bin that the first one passed over.
-        entries = {
-            f: np.flatnonzero(flags[f] & (np.less(h.low, h.high) if candidates else ~h.is_null))  # type: ignore[arg-type]
-            for f, h in histograms.items()
+) -> None:
+    """Divide every promising entry until it holds one value. `promising` is shown each histogram that changes."""
+    wanted = _some(promising(histograms))
+    if not wanted:
+        return
+    # What is promising only narrows, so later rounds need no bin that the first one passed over.
+    arcs = {feature: Arcs.holding(histograms[feature], entries) for feature, entries in wanted.items()}
+    zoom = _Zoom(placed, Candidates(placed, where, arcs), statistics)
+    rows = np.concatenate([histograms[feature].stats[0, entries] for feature, entries in wanted.items()])
+    values = zoom.candidates.values
+    if rows.sum() > ROWS_WORTH_SHARPENING:
+        histograms = zoom.sharpened(
+            {f: histograms[f].around(arcs[f].covered(histograms[f])) for f in arcs}, rows.mean()
+        )
+        wanted = _undivided(histograms, promising(histograms))
+        values = zoom.candidates.narrowed(histograms, wanted) if wanted else values
+    histograms = {feature: histograms[feature].around(entries) for feature, entries in wanted.items()}
+    wanted = {feature: histogram.undivided for feature, histogram in histograms.items()}
+    while wanted:
+        histograms = zoom.divided(values, histograms, wanted)
+        wanted = _undivided(histograms, promising(histograms))
+    zoom.candidates.drop()
+
+
+def _some(entries: Entries) -> Entries:
+    return {feature: found for feature, found in entries.items() if len(found)}
+
+
+def _undivided(histograms: Histograms, entries: Entries) -> Entries:
+    return _some({feature: found[histograms[feature].is_undivided[found]] for feature, found in entries.items()})
+
+
+class _Zoom:
+    def __init__(self, placed: Placed, candidates: Candidates, statistics: Statistics) -> None:
+        self.data, self.candidates, self.statistics = placed.data, candidates, statistics
+        self.query = {
+            "owners": candidates.owners,
+            "by_fold": candidates.by_fold,
+            "by_side": candidates.by_side,
+            "keys": names(*["side"] * candidates.by_side, *["c"] * bool(self.data.classes)),
+            "sums": summed(placed.terms),
         }
-        entries = {feature: found for feature, found in entries.items() if len(found)}
-        if not entries:
-            session.drop(*scratch)
-            return histograms
-        if not candidates:
-            candidates, *scratch = _candidates(placed, where, histograms, entries)
-            scratch.append(candidates)
-        histograms |= _divided(placed, candidates, histograms, entries, statistics)
 
+    def sharpened(self, histograms: Histograms, rows: float) -> Histograms:
+        """With finer bins in place of those that have a range, which hold about so many rows each."""
+        data, size = self.data, next(iter(histograms.values())).size
+        more = min(max(round(np.log2(rows) / 2 - 0.5), 2), GRID_BITS - data.grid_bits)
+        values = {"candidates": self.candidates.values, "bins": size << more, "mask": (1 << GRID_BITS) - 1}
+        query = render("train/sharpen", data.dialect, shift=GRID_BITS - data.grid_bits - more, **values, **self.query)
+        fetched = data.session.arrays(query)
+        parts = fetched["part"].astype(np.intp)
+        parts, stats = sums_at(parts, parts.max() + 1, lambda index, count: self._counted(fetched, index, count))
+        place, code = np.divmod(parts, size << more)
+        sharpened = {}
+        for feature, histogram in histograms.items():
+            nodes = np.flatnonzero(self.candidates.pairs[feature].place >= 0)
+            first = self.candidates.pairs[feature].place[nodes[0]]
+            mine = slice(*np.searchsorted(place, [first, first + len(nodes)]))
+            mine = np.arange(mine.start, mine.stop)[code[mine] >= histogram.nullable << more]
+            node, found = nodes[place[mine] - first], histogram.undivided
+            owner = np.searchsorted(
+                histogram.node[found] * size + histogram.code[found], node * size + (code[mine] >> more)
+            )
+            finer, new = replace(histogram, size=size << more, code=histogram.code << more).divided(found, owner)
+            finer.code[new], finer.stats[:, new] = code[mine], stats[1:, mine]
+            sharpened[feature] = finer
+        return sharpened
 
-def _bins(grid: Grid, place: int, histogram: Histogram, node: np.ndarray) -> np.ndarray:
-    """Where the bins of these nodes start, in one numbering of all predictors' and nodes' bins."""
-    return (place * histogram.nodes + node) * (grid.bins + 1)
+    def _counted(self, fetched: Arrays, index: np.ndarray, size: int) -> np.ndarray:
+        """The statistics, after a count of all rows, since theirs may leave some out."""
+        return np.vstack([np.bincount(index, minlength=size), self.statistics(fetched, index, size)])
 
-
-def _candidates(
-    placed: Placed, where: Whereabouts, histograms: Histograms, entries: dict[int, np.ndarray]
-) -> list[Sql]:
-    data = placed.data
-    parts: list[Arrays] = []
-    for place, grid in enumerate(data.grids):
-        if grid.index not in entries:
-            continue
-        histogram, field, found = histograms[grid.index], data.fields[grid.index], entries[grid.index]
-        nodes, row = np.unique(histogram.node[found], return_inverse=True)
-        chosen = np.zeros((len(nodes), grid.size), np.uint8)
-        chosen[row, histogram.code[found]] = 1
-        at = np.flatnonzero(np.isin(where.node, nodes))
-        constants = {"feature": grid.index, "word": field.word, "shift": field.shift, "mask": field.mask}
-        parts.append(
-            {"p": where.position[at].astype(np.int32), "side": where.side[at].astype(np.int32)}
-            | {name: np.full(len(at), value, np.int32) for name, value in constants.items()}
-            | {"base": _bins(grid, place, histogram, where.node[at])}
-            | {"chosen": chosen.view(f"V{grid.size}").ravel()[np.searchsorted(nodes, where.node[at])].astype(object)}
+    def divided(self, values: Sql, histograms: Histograms, wanted: Entries) -> Histograms:
+        """With each wanted entry cut into ranges whose least and greatest values are known."""
+        data, dialect, size = self.data, self.data.dialect, next(iter(histograms.values())).size
+        columns = stacked([self._ranges(f, histograms[f].select(entries)) for f, entries in wanted.items()])
+        ranges = data.session.upload(columns | {"base": np.arange(len(columns["bin"])) << _PART_BITS})
+        scaled = dialect.greatest(Sql("(c.v - z.origin) * z.factor"), dialect.double_literal(0))
+        query = render(
+            "train/zoom",
+            dialect,
+            candidates=values,
+            bins=size,
+            shift=GRID_BITS + 1 - size.bit_length(),
+            ranges=ranges,
+            bounded="low" in columns,
+            part=dialect.floor_to_integer(dialect.least(scaled, Sql("z.top"))),
+            **self.query,
         )
-    columns = _stacked(parts)
-    wanted = data.session.upload({**columns, "chosen": columns["chosen"].tolist()})
-    code = code_of(data, [data.fields[feature].word for feature in entries], "z.")
-    carried = [*placed.measures, *names("c") * bool(data.classes)]
-    with placed.rows_at(columns["p"], [*data.words, *names(*(f"x{f}" for f in entries)), *carried]) as scanned:
-        select = render(
-            "train/candidates",
-            data.dialect,
-            scanned=scanned,
-            wanted=wanted,
-            code=code,
-            value=choice("z.feature", {feature: f"w.x{feature}" for feature in entries}),
-            chosen=data.dialect.byte_at(Sql("z.chosen"), code, 1),
-            likely=_in_likely_bins(data, {f: histograms[f].code[found] for f, found in entries.items()}),
-            carried=carried,
-        )
-        return [data.session.store(select), wanted]
+        fetched = data.session.arrays(query)
+        data.session.drop(ranges)
+        parts, index = np.unique(fetched["part"].astype(np.int64), return_inverse=True)
+        stats = self.statistics(fetched, index, len(parts))
+        low, high = np.full(len(parts), np.inf), np.full(len(parts), -np.inf)
+        np.minimum.at(low, index, fetched["low"])
+        np.maximum.at(high, index, fetched["high"])
+        owner, divided, first = parts >> _PART_BITS, {}, 0
+        for feature, found in wanted.items():
+            mine = slice(*np.searchsorted(owner, [first, first + len(found)]))
+            finer, new = histograms[feature].divided(found, owner[mine] - first)
+            assert finer.low is not None and finer.high is not None
+            finer.stats[:, new], finer.low[new], finer.high[new] = stats[:, mine], low[mine], high[mine]
+            divided[feature], first = finer, first + len(found)
+        return divided
 
-
-def _in_likely_bins(data: Dataset, codes: dict[int, np.ndarray]) -> Sql | None:
-    """A cheap test that rules most rows out, if the nodes all want the same few bins, such as the outer two."""
-    tests, share = [], 0.0
-    for feature, wanted in codes.items():
-        field, bins = data.fields[feature], np.unique(wanted)
-        # The shortest run of codes that holds them all, going round from the last code to the first.
-        gaps = np.diff(bins, append=bins[0] + field.mask + 1)
-        first, length = bins[(gaps.argmax() + 1) % len(bins)], field.mask + 2 - gaps.max()
-        code = f"(w.{data.words[field.word]} >> {field.shift})"
-        tests.append(f"(({code} + {field.mask + 1 - first}) & {field.mask}) < {length}")
-        share += length / (field.mask + 1)
-    return Sql(" OR ".join(tests)) if share < _FEW_BINS else None
-
-
-def _divided(
-    placed: Placed, candidates: Sql, histograms: Histograms, entries: dict[int, np.ndarray], statistics: Statistics
-) -> Histograms:
-    data, dialect = placed.data, placed.data.dialect
-    grids = [(place, grid) for place, grid in enumerate(data.grids) if grid.index in entries]
-    columns = _stacked([_ranges(grid, place, histograms[grid.index], entries[grid.index]) for place, grid in grids])
-    ranges = data.session.upload(columns | {"base": np.arange(len(columns["bin"])) << _PART_BITS})
-    scaled = dialect.greatest(Sql("(c.v - z.origin) * z.factor"), dialect.double_literal(0))
-    query = render(
-        "train/zoom",
-        dialect,
-        candidates=candidates,
-        ranges=ranges,
-        part=dialect.floor_to_integer(dialect.least(scaled, Sql("z.top"))),
-        keys=names("side", *["c"] * bool(data.classes)),
-        sums=summed(placed.terms),
-    )
-    fetched = data.session.arrays(query)
-    data.session.drop(ranges)
-    parts, index = np.unique(fetched["part"].astype(np.int64), return_inverse=True)
-    stats, low, high = statistics(fetched, index, len(parts)), np.full(len(parts), np.inf), np.full(len(parts), -np.inf)
-    np.minimum.at(low, index, fetched["low"])
-    np.maximum.at(high, index, fetched["high"])
-    owner, divided, first = parts >> _PART_BITS, {}, 0
-    for _, grid in grids:
-        histogram, found = histograms[grid.index], entries[grid.index]
-        mine = slice(*np.searchsorted(owner, [first, first + len(found)]))
-        copies = np.ones(len(histogram), np.intp)
-        copies[found] = np.bincount(owner[mine] - first, minlength=len(found))
-        origin = np.repeat(np.arange(len(histogram)), copies)
-        finer, is_new = histogram.select(origin), np.zeros(len(histogram), bool)
-        is_new[found] = True
-        new = np.flatnonzero(is_new[origin])
-        assert finer.low is not None and finer.high is not None
-        finer.stats[:, new], finer.low[new], finer.high[new] = stats[:, mine], low[mine], high[mine]
-        divided[grid.index], first = finer, first + len(found)
-    return divided
-
-
-def _ranges(grid: Grid, place: int, histogram: Histogram, entries: np.ndarray) -> Arrays:
-    assert histogram.low is not None and histogram.high is not None
-    low, high, code, rows = (
-        histogram.low[entries],
-        histogram.high[entries],
-        histogram.code[entries],
-        histogram.stats[0, entries],
-    )
-    known = ~np.isnan(low)
-    # The least and greatest value of a known range fall in its first and last part, so each round makes progress.
-    parts = np.where(
-        rows <= np.where(known, 4 * _FEW_ROWS, _FEW_ROWS),
-        1 << _PART_BITS,
-        np.minimum(np.ceil(np.where(known, 4, 0.5) * np.sqrt(rows)) + 4, 1 << _PART_BITS),
-    )
-    return {
-        "bin": _bins(grid, place, histogram, histogram.node[entries]) + code,
-        "low": np.where(known, low, -2 * LARGEST),
-        "high": np.where(known, high, 2 * LARGEST),
-        "origin": np.where(known, low, grid.origin + (code - grid.nullable) / grid.factor),
-        "factor": np.minimum(parts * np.where(known, 1 / (high - low), grid.factor), np.finfo(float).max),
-        "top": parts - 1.0,
-    }
-
-
-def _stacked(parts: list[Arrays]) -> Arrays:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    def _ranges(self, feature: int, wanted: Histogram) -> Arrays:
+        """How to cut each entry into parts: whole bins at first, and after that ranges of values."""
+        grid = cast(Grid, self.data.finest.codings[feature]).coarsened(wanted.size.bit_length() - 1)
+        low, high, rows = wanted.low, wanted.high, wanted.stats[0]
+        assert low is not None and high is not None
+        bounded = bool(np.isfinite(low[0]))
+        start, end = (low, high) if bounded else grid.extent(wanted.code)
+        # An outer bin has a long thin tail, and its rows crowd into a few of its parts.
+        density = 4 if bounded else np.clip((end - start) * grid.factor / 64, 0.5, 8)
+        parts = np.where(rows <= (4 if bounded else 1) * _FEW_ROWS, np.inf, np.ceil(density * np.sqrt(rows)) + 4)
+        parts = np.minimum(parts, 1 << _PART_BITS)
+        # The least and greatest value of a range fall in its first and last part, so each round makes progress.
+        return {
+            "bin": self.candidates.pairs[feature].place[wanted.node] * wanted.size + wanted.code,
+            "origin": start,
+            "factor": np.minimum(parts / np.maximum(end - start, 0), np.finfo(float).max),
+            "top": parts - 1.0,
+        } | ({"low": low, "high": high} if bounded else {})

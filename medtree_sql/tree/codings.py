@@ -14,6 +14,8 @@ from medtree_sql.tree.search.histogram import Histogram
 from medtree_sql.tree.search.rule import UNPLACED, Scale
 
 _DAY = 86_400.0
+# Of a binned number's finest code. Sums are taken by its highest bits: the smaller the nodes, the fewer.
+GRID_BITS = 15
 
 
 @dataclass(frozen=True)
@@ -190,27 +192,34 @@ class Values(Ordered):
 
 @dataclass(frozen=True)
 class Grid(Ordered):
-    """Bins of equal width, the outer two open. Tables have two more columns, for each side of the cut in its bin."""
+    """Bins of equal width, the outer two open. A table of splits has no bins, only the two sides of the threshold."""
 
     origin: float
     factor: float  # bins per unit
-    bins: int
+    bits: int
+    start: float  # of the second bin, less a bin's width
+    least: float
+    greatest: float
 
     @property
     def count(self) -> int:
-        return self.bins
+        return (1 << self.bits) - self.nullable
 
-    def bin_of(self, values: np.ndarray) -> np.ndarray:
-        """As the database works it out: subtracting and multiplying doubles gives the same result anywhere."""
-        return np.clip((values - self.origin) * self.factor, 0, self.bins - 1).astype(np.intp)
+    def coarsened(self, bits: int) -> "Grid":
+        """The grid whose codes are the highest `bits` bits of ours."""
+        return replace(self, factor=self.factor / (1 << (self.bits - bits)), bits=bits)
+
+    def extent(self, code: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """About where the values of these bins begin and end."""
+        low, high = (self.origin + (code + step) / self.factor for step in (0, 1))
+        is_first = low < self.start + 0.01 / self.factor
+        return np.where(is_first, self.least, low), np.where(code == self.size - 1, self.greatest, high)
 
     def _bounds(self, histogram: Histogram, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert histogram.low is not None and histogram.high is not None
         low, high = histogram.high[entries], histogram.low[entries + 1]
-        assert not math.isnan((low + high).sum()), "the bins beside a chosen cut must have been looked into"
+        assert math.isfinite((low + high).sum()), "the bins beside a chosen cut must have been looked into"
         return low, high
 
     def _is_above(self, threshold: np.ndarray) -> np.ndarray:
-        above = np.arange(self.bins + 2) > self.bin_of(threshold)[:, None]
-        above[:, -2] = False
-        return above
+        return np.array([False, True])

@@ -29,8 +29,8 @@ def test_uploaded_rules_join_and_keep_their_values(source):
     blobs = [bytes([0, 1, 127]), bytes([255, 0, 128]) + bytes(50_000) + b"\x07", b"'\\\0"]
     doubles, words = np.array([0.1 + 0.2, np.nan, -1e-300]), np.array([2**62 + 1, 0, -5])
     rules = session.upload({"k": np.arange(3, dtype=np.int32), "x": doubles, "w": words, "b": blobs})
-    picks = ", ".join(f"{d.byte_at(Sql('r.b'), d.integer(Sql(f't.id - t.id + {at}')), 8)} AS b{at}" for at in range(3))
-    low = d.byte_at(Sql("r.b"), Sql("1"), 7)
+    picks = ", ".join(f"{d.entry(Sql('r.b'), d.integer(Sql(f't.id - t.id + {at}')), 8, 8)} AS b{at}" for at in range(3))
+    low = d.entry(Sql("r.b"), Sql("1"), 8, 7)
     select = f"SELECT r.k, r.x, r.w, {picks}, {low} AS low FROM {source.table.sql} t JOIN {rules} r ON r.k = t.id"
     found = session.arrays(Sql(f"SELECT * FROM {session.store(Sql(select))} s ORDER BY k"))
     np.testing.assert_array_equal(found["x"], doubles)

@@ -6,6 +6,7 @@ from medtree_sql.sql.render import Sql, joined
 class DuckDB(Dialect):
     name = "duckdb"
     columnar = True
+    updates_columns = True
     has_nan = True
     walks_arrays = True
 
@@ -15,10 +16,15 @@ class DuckDB(Dialect):
     def seconds(self, column: Sql) -> Sql:
         return Sql(f"epoch({self.moment(column)})")
 
-    def byte_at(self, blob: Sql, index: Sql, bits: int) -> Sql:
+    def entry_width(self, bits: int) -> int:
+        return bits
+
+    def entry(self, blob: Sql, index: Sql, width: int, bits: int) -> Sql:
         # Blobs are uploaded as BIT, the only type here with fast access by position.
-        terms = (f"get_bit({blob}, {index} * 8 + {7 - bit})" + (f" * {1 << bit}" if bit else "") for bit in range(bits))
-        return Sql(f"({' + '.join(terms)})")
+        if width == 1:
+            return Sql(f"get_bit({blob}, {index})")
+        terms = (f"get_bit({blob}, {index} * {width} + {width - 1 - bit}) * {1 << bit}" for bit in range(bits))
+        return Sql(f"({' | '.join(terms)})")
 
     def by_number(self, number: Sql, values: dict[int, Sql]) -> Sql:
         return subscripted("[", values, number)

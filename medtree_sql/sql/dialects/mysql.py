@@ -30,7 +30,7 @@ class MySQL(Dialect):
     def seconds(self, column: Sql) -> Sql:
         return Sql(f"(TIMESTAMPDIFF(MICROSECOND, TIMESTAMP '1970-01-01 00:00:00', {self.moment(column)}) / 1e6)")
 
-    def byte_at(self, blob: Sql, index: Sql, bits: int) -> Sql:
+    def _byte(self, blob: Sql, index: Sql, bits: int) -> Sql:
         return Sql(f"ASCII(SUBSTRING({blob}, {index} + 1, 1))")
 
     def is_integer_text(self, text: Sql) -> Sql:

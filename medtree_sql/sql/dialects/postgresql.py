@@ -26,7 +26,7 @@ class PostgreSQL(Dialect):
     def seconds(self, column: Sql) -> Sql:
         return Sql(f"date_part('epoch', {self.moment(column)})")
 
-    def byte_at(self, blob: Sql, index: Sql, bits: int) -> Sql:
+    def _byte(self, blob: Sql, index: Sql, bits: int) -> Sql:
         return Sql(f"get_byte({blob}, {index})")
 
     def by_number(self, number: Sql, values: dict[int, Sql]) -> Sql:

@@ -42,7 +42,7 @@ class Spark(Dialect):
     def floor_to_integer(self, value: Sql) -> Sql:
         return self.integer(value)
 
-    def byte_at(self, blob: Sql, index: Sql, bits: int) -> Sql:
+    def _byte(self, blob: Sql, index: Sql, bits: int) -> Sql:
         byte = f"substring({blob}, {self.integer(index)} + 1, 1)"
         return Sql(f"ascii({byte})") if bits < 8 else self.integer(Sql(f"conv(hex({byte}), 16, 10)"))
 

@@ -50,7 +50,7 @@ class SQLite(Dialect):
     def greatest(self, first: Sql, second: Sql) -> Sql:
         return Sql(f"MAX({first}, {second})")
 
-    def byte_at(self, blob: Sql, index: Sql, bits: int) -> Sql:
+    def _byte(self, blob: Sql, index: Sql, bits: int) -> Sql:
         # No function gives a byte's value, but its place among all bytes does.
         return Sql(f"instr(x'{bytes(range(1, 1 << bits)).hex()}', substr({blob}, {index} + 1, 1))")
 

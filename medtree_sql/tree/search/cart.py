@@ -1,12 +1,12 @@
 """CART: the best two-way split, judged on the rows where the predictor is present."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
+from medtree_sql.tree.search.ceilings import promising_entries
 from medtree_sql.tree.search.criteria import ClassCriterion, Criterion
-from medtree_sql.tree.search.cuts import Present, best_cut, cut_ceilings
+from medtree_sql.tree.search.cuts import Present, best_cut
 from medtree_sql.tree.search.histogram import TIE, Histogram, sum_by
 from medtree_sql.tree.search.rule import UNPLACED, Found, Frontier, Scale, SplitRule
 from medtree_sql.tree.search.subsets import best_subset
@@ -36,11 +36,12 @@ class Cart(SplitRule):
             place = present.restore(np.arange(len(present.histogram)), 0)[entries]
             return self._lower_side_left(part, place > last[part.node])
 
-        @cache
-        def ceiling() -> np.ndarray:
-            return present.restore(cut_ceilings(present.histogram, self.criterion, self.leaf_rows), -np.inf)
+        def promising(bar: np.ndarray) -> np.ndarray:
+            return present.among_all(
+                promising_entries(present.histogram, self.criterion, self.leaf_rows, lambda gain, at: gain >= bar[at])
+            )
 
-        return Found(gain, gain, gain, gain > frontier.noise, branches, ceiling)
+        return Found(gain, gain, gain, gain > frontier.noise, branches, promising)
 
     def _lower_side_left(self, histogram: Histogram, side: np.ndarray) -> np.ndarray:
         sums = sum_by(histogram.node * 2 + side, histogram.stats * ~histogram.is_null, histogram.nodes * 2)

@@ -37,13 +37,21 @@ class Criterion(ABC):
     def gain(self, left: np.ndarray, right: np.ndarray, centre: np.ndarray) -> np.ndarray:
         return self.spread(left, centre) + self.spread(right, centre)
 
-    def ceiling(self, before: np.ndarray, inside: np.ndarray, after: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        """A gain that no cut through the rows `inside`, or at either end of them, can exceed."""
-        return self.spread(before, centre) + self.shattered(inside, centre) + self.spread(after, centre)
+
+class Quadratic(Criterion):
+    """A criterion whose spread is a squared excess over a weight, which bounds the gain within a bin cheaply."""
+
+    @abstractmethod
+    def squared_excess(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """The squared length of the part's sums, less what its weight would have at the centre."""
+
+    @abstractmethod
+    def scatter(self, part: np.ndarray) -> np.ndarray:
+        """The part's weight times its sum of squares about its own mean."""
 
 
 @dataclass(frozen=True)
-class SquaredError(Criterion):
+class SquaredError(Quadratic):
     """Statistics: rows, the weight if there are weights, the weighted sum, and if needed the sum of squares."""
 
     weighted: bool
@@ -63,19 +71,19 @@ class SquaredError(Criterion):
     def centre(self, stats: np.ndarray) -> np.ndarray:
         return self.level(stats)[None]
 
-    def _excess(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        return self.total(part) - self.weight(part) * centre[0]
+    def squared_excess(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return np.square(self.total(part) - self.weight(part) * centre[0])
+
+    def scatter(self, part: np.ndarray) -> np.ndarray:
+        return self.squares(part) * self.weight(part) - np.square(self.total(part))
 
     def spread(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        excess = self._excess(part, centre)
-        return np.divide(excess * excess, self.weight(part), out=np.zeros_like(excess), where=part[0] > 0.5)
+        excess = self.squared_excess(part, centre)
+        return np.divide(excess, self.weight(part), out=np.zeros_like(excess), where=part[0] > 0.5)
 
     def gain(self, left: np.ndarray, right: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        return self._two_way(self._excess(left, centre), self.weight(left), self.weight(right))
-
-    @staticmethod
-    def _two_way(excess: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return excess * excess * (left + right) / (left * right)
+        one, other = self.weight(left), self.weight(right)
+        return self.squared_excess(left, centre) * (one + other) / (one * other)
 
     def _within(self, part: np.ndarray) -> np.ndarray:
         """The sum of squares about the part's own mean; 0 where it is lost in rounding."""
@@ -84,16 +92,6 @@ class SquaredError(Criterion):
 
     def shattered(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray:
         return self._within(part) + self.spread(part, centre)
-
-    def ceiling(self, before: np.ndarray, inside: np.ndarray, after: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        # By Cauchy-Schwarz, the sum of any rows inside strays from their share of the total by at most `stray`.
-        # The gain is convex, so it peaks at a corner of that band.
-        left, middle, right = self.weight(before), self.weight(inside), self.weight(after)
-        stray = np.sqrt(self._within(inside) * middle) / 2
-        at_start = self._two_way(np.abs(self._excess(before, centre)) + stray, left, middle + right)
-        at_end = self._two_way(np.abs(self._excess(after, centre)) + stray, left + middle, right)
-        corners = np.where((before[0] > 0.5) & (after[0] > 0.5), np.maximum(at_start, at_end), np.inf)
-        return np.minimum(corners, super().ceiling(before, inside, after, centre))
 
 
 class ClassCriterion(Criterion):
@@ -123,7 +121,19 @@ class ClassCriterion(Criterion):
         return (part[1:] * self.pure_distance(centre)).sum(axis=0)
 
 
-class Gini(ClassCriterion):
+class Gini(ClassCriterion, Quadratic):
+    def squared_excess(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return np.square(part[1:] - self.weight(part) * centre).sum(axis=0)
+
+    def scatter(self, part: np.ndarray) -> np.ndarray:
+        return np.square(self.weight(part)) - np.square(part[1:]).sum(axis=0)
+
+    def gain(self, left: np.ndarray, right: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        one, other = self.weight(left), self.weight(right)
+        whole = one + other
+        # A side that weighs next to nothing can come out of the subtraction as 0 or less.
+        return self.squared_excess(left, centre) * whole / np.maximum(one * other, 1e-15 * whole * whole + _TINY)
+
     def distance(self, shares: np.ndarray, centre: np.ndarray) -> np.ndarray:
         return np.square(shares - centre).sum(axis=0)
 

@@ -16,14 +16,6 @@ def best_cut(histogram: Histogram, criterion: Criterion, leaf_rows: int) -> tupl
     return histogram.best(gain)
 
 
-def cut_ceilings(histogram: Histogram, criterion: Criterion, leaf_rows: int) -> np.ndarray:
-    """For each entry, a gain that no allowed cut within it or beside it can exceed."""
-    before, after = histogram.running - histogram.stats, histogram.each(histogram.totals) - histogram.running
-    ceiling = criterion.ceiling(before, histogram.stats, after, histogram.each(criterion.centre(histogram.totals)))
-    ceiling[np.minimum(before[0], after[0]) + histogram.stats[0] < leaf_rows - 0.5] = -np.inf
-    return ceiling
-
-
 class Present:
     """A histogram without its NULL entries, and the way back to all of them."""
 
@@ -31,6 +23,9 @@ class Present:
         self._length = len(histogram)
         self._kept = np.flatnonzero(histogram.code) if histogram.nullable else None
         self.histogram = histogram if self._kept is None else histogram.select(self._kept)
+
+    def among_all(self, entries: np.ndarray) -> np.ndarray:
+        return entries if self._kept is None else self._kept[entries]
 
     def restore(self, values: np.ndarray, null: float) -> np.ndarray:
         if self._kept is None:

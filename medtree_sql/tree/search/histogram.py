@@ -1,5 +1,6 @@
 """Sums by node and by the value of one predictor, kept only where there are rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,11 +8,13 @@ import numpy as np
 
 # Scores this close, relatively, are a tie: sums differ by less when added in another order.
 TIE = 1e-9
+# With more possible keys than this to each that occurs, sorting or searching them beats a table of them all.
+_SPARSE = 16
 
 
-def distinct(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted distinct keys, all below `size`, and where each key stands among them."""
-    if size > 16 * len(keys) + 4096:
+    if size > _SPARSE * len(keys) + 4096:
         return np.unique(keys, return_inverse=True)
     seen = np.zeros(size, bool)
     seen[keys] = True
@@ -21,10 +24,20 @@ def distinct(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     return found, rank[keys]
 
 
+def sums_at(
+    keys: np.ndarray, size: int, add_up: Callable[[np.ndarray, int], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted keys, all below `size`, that have rows, and their sums. `add_up` takes an index and its size."""
+    found, index = _distinct(keys, size) if size > 2 * len(keys) else (None, keys)
+    sums = add_up(index, size if found is None else len(found))
+    kept = np.flatnonzero(sums[0] > 0.5)
+    return kept if found is None else found[kept], sums if len(kept) == sums.shape[1] else sums.take(kept, axis=1)
+
+
 def sum_by(index: np.ndarray, stats: np.ndarray | list[np.ndarray], size: int) -> np.ndarray:
-    sums = np.empty((len(stats), size))
-    for row, values in enumerate(stats):
-        sums[row] = np.bincount(index, values, size)
+    sums = np.zeros((len(stats), size))
+    for row, values in zip(sums, stats, strict=True):
+        np.add.at(row, index, values.astype(float, copy=False))
     return sums
 
 
@@ -43,7 +56,8 @@ class Histogram:
     node: np.ndarray
     code: np.ndarray
     stats: np.ndarray
-    # A fine-grained predictor's entries are ranges of values, NaN until looked into. Several may share a code.
+    # A fine-grained predictor's entries are ranges of values, several of which may share a code. The bounds are
+    # infinite until the range is looked into, and NaN if it never will be.
     low: np.ndarray | None = None
     high: np.ndarray | None = None
 
@@ -74,7 +88,8 @@ class Histogram:
         # Restarting near zero at each node keeps a large node's rounding error out of the small ones after it.
         running = self.stats.copy()
         running[:, self.starts[1:]] -= self.totals[:, self.occupied[:-1]]
-        np.cumsum(running, axis=1, out=running)
+        for sums in running:  # a row at a time, since along an axis NumPy keeps other threads waiting
+            np.cumsum(sums, out=sums)
         drift = running[:, self.starts] - self.stats[:, self.starts]
         for row in np.flatnonzero(drift.any(axis=1)):
             running[row] -= np.repeat(drift[row], self.counts[self.occupied])
@@ -83,6 +98,16 @@ class Histogram:
     @property
     def is_null(self) -> np.ndarray:
         return self.code == (0 if self.nullable else -1)
+
+    @property
+    def is_undivided(self) -> np.ndarray:
+        """For each range, whether it may hold several values."""
+        assert self.low is not None and self.high is not None
+        return self.low < self.high
+
+    @property
+    def undivided(self) -> np.ndarray:
+        return np.flatnonzero(self.is_undivided)
 
     def reduce(self, how: np.ufunc, values: np.ndarray, empty: float) -> np.ndarray:
         """Per-entry values to per-node values."""
@@ -121,14 +146,36 @@ class Histogram:
         node = np.repeat(np.arange(len(nodes)), self.counts[nodes])
         return replace(self.select(self.entries_of(nodes)), nodes=len(nodes), node=node)
 
-    def aligned(self, part: "Histogram", node: np.ndarray) -> np.ndarray:
-        """The sums of some of our rows, entry for entry with ours. `node` is our node of each entry of `part`."""
-        where = np.searchsorted(self.node * self.size + self.code, node * self.size + part.code)
-        return sum_by(where, part.stats, len(self))
+    def _find(self, part: "Histogram", node: np.ndarray) -> np.ndarray:
+        """Our entry for each of `part`, which sums some of our rows. `node` is our node for each of its nodes."""
+        ours, theirs = self.node * self.size + self.code, part.each(node * self.size) + part.code
+        if self.nodes * self.size > _SPARSE * len(self):
+            return np.searchsorted(ours, theirs)
+        entry = np.empty(self.nodes * self.size, np.int32)
+        entry[ours] = np.arange(len(self), dtype=np.int32)
+        return entry[theirs].astype(np.intp)
 
-    def minus(self, part: "Histogram", node: np.ndarray) -> "Histogram":
-        rest = self.stats - self.aligned(part, node)
-        return replace(self, stats=rest).select(np.flatnonzero(rest[0] > 0.5))
+    def aligned(self, part: "Histogram", node: np.ndarray) -> np.ndarray:
+        """The sums of `part`, entry for entry with ours."""
+        return sum_by(self._find(part, node), part.stats, len(self))
+
+    def children(self, part: "Histogram", node: np.ndarray, of_part: np.ndarray, of_rest: np.ndarray) -> "Histogram":
+        """The nodes of `part` that `of_part` marks, then what it leaves of those of ours that `of_rest` marks."""
+        rest = self.aligned(part, node)
+        np.subtract(self.stats, rest, out=rest)
+        first, second = np.flatnonzero(part.each(of_part)), np.flatnonzero((rest[0] > 0.5) & self.each(of_rest))
+        length, at = len(first) + len(second), len(first)
+        node, code, stats = np.empty(length, np.intp), np.empty(length, np.intp), np.empty((len(rest), length))
+        # Most of a fit's sums pass through here, so each is copied only once.
+        sources = zip(
+            (part.each(ranks(of_part)), part.code, *part.stats),
+            (self.each(ranks(of_rest) + of_part.sum()), self.code, *rest),
+            strict=True,
+        )
+        for into, (theirs, ours) in zip((node, code, *stats), sources, strict=True):
+            theirs.take(first, out=into[:at], mode="clip")
+            ours.take(second, out=into[at:], mode="clip")
+        return Histogram(int(of_part.sum() + of_rest.sum()), self.size, self.nullable, node, code, stats)
 
     def then(self, other: "Histogram") -> "Histogram":
         """Our nodes followed by the other's."""
@@ -140,8 +187,53 @@ class Histogram:
             stats=np.concatenate([self.stats, other.stats], axis=1),
         )
 
-    def merged(self, into: np.ndarray, nodes: int) -> "Histogram":
-        """Add each node to the one that `into` names."""
-        keys, index = distinct(into[self.node] * self.size + self.code, nodes * self.size)
-        node, code = np.divmod(keys, self.size)
-        return Histogram(nodes, self.size, self.nullable, node, code, sum_by(index, self.stats, len(keys)))
+    def coarsened(self, bits: int) -> "Histogram":
+        """With the lowest bits of the codes dropped."""
+        coarse = replace(self, size=self.size >> bits, code=self.code >> bits)
+        begins = np.ones(len(self), bool)
+        np.not_equal(coarse.code[1:], coarse.code[:-1], out=begins[1:])
+        begins[self.starts] = True
+        starts = np.flatnonzero(begins)
+        stats = sum_by(np.cumsum(begins) - 1, self.stats, len(starts))
+        return replace(coarse, node=self.node[starts], code=coarse.code[starts], stats=stats)
+
+    def around(self, entries: np.ndarray) -> "Histogram":
+        """These entries and NULL's as they are, and the runs between them added up. Only these get a range."""
+        is_kept = np.zeros(len(self), bool)
+        is_kept[entries] = True
+        is_kept &= ~self.is_null
+        alone = is_kept | self.is_null
+        begins = alone.copy()
+        begins[1:] |= alone[:-1]
+        begins[self.starts] = True
+        starts = np.flatnonzero(begins)
+        high = np.where(is_kept[starts], np.inf, np.nan)
+        stats = np.add.reduceat(self.stats, starts, axis=1)
+        return Histogram(self.nodes, self.size, self.nullable, self.node[starts], self.code[starts], stats, -high, high)
+
+    def divided(self, entries: np.ndarray, owner: np.ndarray) -> tuple["Histogram", np.ndarray]:
+        """With each of these entries repeated as often as `owner` names it, and where to fill those copies in."""
+        copies, is_new = np.ones(len(self), np.intp), np.zeros(len(self), bool)
+        copies[entries], is_new[entries] = np.bincount(owner, minlength=len(entries)), True
+        origin = np.repeat(np.arange(len(self)), copies)
+        return self.select(origin), np.flatnonzero(is_new[origin])
+
+    def gathered(self, nodes: np.ndarray, into: np.ndarray, count: int, less: "Histogram | None" = None) -> "Histogram":
+        """Add each of these nodes, which may repeat, to the one among `count` that `into` names, less `less`."""
+        entries = self.entries_of(nodes)
+        keys = np.empty(len(entries) + len(less or ()), np.intp)
+        np.add(np.repeat(into * self.size, self.counts[nodes]), self.code[entries], out=keys[: len(entries)])
+        if less:
+            np.add(less.node * self.size, less.code, out=keys[len(entries) :])
+
+        def add_up(index: np.ndarray, size: int) -> np.ndarray:
+            sums = np.zeros((len(self.stats), size))
+            for row, values in enumerate(self.stats):
+                np.add.at(sums[row], index[: len(entries)], values[entries])
+                if less:
+                    np.subtract.at(sums[row], index[len(entries) :], less.stats[row])
+            return sums
+
+        keys, stats = sums_at(keys, count * self.size, add_up)
+        node = keys // self.size
+        return Histogram(count, self.size, self.nullable, node, keys - node * self.size, stats)

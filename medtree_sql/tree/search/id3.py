@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cache
 
 import numpy as np
 
+from medtree_sql.tree.search.ceilings import promising_entries
 from medtree_sql.tree.search.criteria import Criterion, Entropy
-from medtree_sql.tree.search.cuts import Present, best_cut, cut_ceilings
+from medtree_sql.tree.search.cuts import Present, best_cut
 from medtree_sql.tree.search.histogram import Histogram
 from medtree_sql.tree.search.rule import Found, Frontier, Scale, SplitRule
 
@@ -52,9 +52,8 @@ class Id3(SplitRule):
             values = histogram.counts
         gain = spread / per_bit
         if frontier.depth == 0:
-            self._values[feature], self._root_gain[feature] = np.full(self.trees, 2), np.zeros(self.trees)
-            self._values[feature][frontier.tree] = np.maximum(values, 2)
-            self._root_gain[feature][frontier.tree] = np.maximum(gain, 0)
+            self._values.setdefault(feature, np.full(self.trees, 2))[frontier.tree] = np.maximum(values, 2)
+            np.maximum.at(self._root_gain.setdefault(feature, np.zeros(self.trees)), frontier.tree, gain)
 
         def score(gain: np.ndarray, node: np.ndarray) -> np.ndarray:
             if not self.improved:
@@ -72,11 +71,12 @@ class Id3(SplitRule):
                 branch = place - (np.cumsum(count) - count)[node]
             return np.where(histogram.is_null[entries], count[node], branch)
 
-        @cache
-        def ceiling() -> np.ndarray:
-            cuts = present.restore(cut_ceilings(present.histogram, criterion, self.leaf_rows), -np.inf)
-            return score((cuts + histogram.each(null_gain)) / histogram.each(per_bit), histogram.node)
+        def promising(bar: np.ndarray) -> np.ndarray:
+            def is_enough(spread: np.ndarray, node: np.ndarray) -> np.ndarray:
+                return score((spread + null_gain[node]) / per_bit[node], node) >= bar[node]
+
+            return present.among_all(promising_entries(present.histogram, criterion, self.leaf_rows, is_enough))
 
         acceptable = (gain >= LEAST_GAIN) & (self._root_gain[feature][frontier.tree] >= self.min_gain)
         acceptable &= values <= self.most_branches
-        return Found(score(gain, np.arange(len(frontier))), gain, spread, acceptable, branches, ceiling)
+        return Found(score(gain, np.arange(len(frontier))), gain, spread, acceptable, branches, promising)

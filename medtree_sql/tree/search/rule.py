@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -13,6 +13,11 @@ from medtree_sql.tree.search.histogram import Histogram
 # Codes have no order. Bands are a number between given cut points. Values may be cut between any two.
 Scale = Literal["codes", "bands", "values"]
 UNPLACED = -1
+
+
+def no_entries(bar: np.ndarray) -> np.ndarray:
+    """For a predictor that has no bins to look into."""
+    return np.zeros(0, np.intp)
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,14 @@ class Found:
     acceptable: np.ndarray
     # Given all the entries of some nodes: their branches, numbered from 0 in each node, or UNPLACED.
     branches: Callable[[np.ndarray], np.ndarray]
-    # For each entry, a score that no cut within it or beside it can exceed.
-    ceiling: Callable[[], np.ndarray] | None = None
+    # Given a score for each node: the entries within or beside which a cut could reach it.
+    promising: Callable[[np.ndarray], np.ndarray] = no_entries
+
+    def at_least(self, other: "Found") -> "Found":
+        """With the other's figures at the nodes where it scores higher."""
+        higher = other.score > self.score
+        figures = ("score", "detail", "improvement", "acceptable")
+        return replace(self, **{name: np.where(higher, getattr(other, name), getattr(self, name)) for name in figures})
 
 
 class SplitRule(ABC):

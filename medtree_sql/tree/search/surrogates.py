@@ -6,13 +6,12 @@ the right. Rows that it could not place still have entries, so that a threshold 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from medtree_sql.tree.search.cuts import Present
 from medtree_sql.tree.search.histogram import TIE, Histogram
-from medtree_sql.tree.search.rule import UNPLACED, Scale
+from medtree_sql.tree.search.rule import UNPLACED, Scale, no_entries
 
 _ROWS_EACH_SIDE = 2
 
@@ -23,7 +22,8 @@ class Agreement:
 
     weight: np.ndarray  # -inf where there is none
     branches: Callable[[np.ndarray], np.ndarray]
-    ceiling: Callable[[], np.ndarray] | None = None
+    # Given a weight for each node: the entries within or beside which a cut could reach it.
+    promising: Callable[[np.ndarray], np.ndarray] = no_entries
 
 
 def best_surrogate(scale: Scale, histogram: Histogram) -> Agreement:
@@ -57,14 +57,13 @@ def _by_threshold(present: Present) -> Agreement:
         branch = (np.arange(len(histogram)) > cut) ^ (crossed > straight)[cut]
         return present.restore(branch.astype(np.intp), UNPLACED)[entries]
 
-    @cache
-    def ceiling() -> np.ndarray:
+    def promising(bar: np.ndarray) -> np.ndarray:
         inside, left_inside, right_inside = histogram.stats
         reachable = np.minimum(rows_below, rows - rows_below + inside) > _ROWS_EACH_SIDE - 0.5
         most = np.maximum(straight + right_inside, crossed + left_inside)
-        return present.restore(np.where(reachable, most, -np.inf), -np.inf)
+        return present.among_all(np.flatnonzero(reachable & (most >= histogram.each(bar))))
 
-    return Agreement(weight, branches, ceiling)
+    return Agreement(weight, branches, promising)
 
 
 def ranked(agreement: np.ndarray, majority: np.ndarray, most: int) -> np.ndarray:

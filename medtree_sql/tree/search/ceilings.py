@@ -1,0 +1,53 @@
+"""Which bins of a fine-grained predictor could hold a cut with enough gain.
+
+Each ceiling is a gain that no cut through an entry's rows, or at either end of them, can exceed. A gain is convex in
+the sums on its left, so over a region of possible sums it peaks at a corner.
+"""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from medtree_sql.tree.search.criteria import ClassCriterion, Criterion, Quadratic
+from medtree_sql.tree.search.histogram import Histogram
+
+_MOST_CORNER_CLASSES = 4
+# Given gains and the node of each: which would be enough.
+IsEnough = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def promising_entries(histogram: Histogram, criterion: Criterion, leaf_rows: int, is_enough: IsEnough) -> np.ndarray:
+    """The cheapest ceiling goes first, and each later one sees only the entries that are left."""
+    entries, centres = np.arange(len(histogram)), criterion.centre(histogram.totals)
+    if isinstance(criterion, Quadratic):
+        entries = np.flatnonzero(is_enough(_within_a_band(histogram, criterion, centres), histogram.node))
+    node, inside, running = histogram.node[entries], *(s.take(entries, 1) for s in (histogram.stats, histogram.running))
+    before, after, centre = running - inside, histogram.totals.take(node, 1) - running, centres.take(node, 1)
+    apart = criterion.spread(before, centre) + criterion.shattered(inside, centre) + criterion.spread(after, centre)
+    kept = np.flatnonzero(is_enough(apart, node) & (np.minimum(before[0], after[0]) + inside[0] > leaf_rows - 0.5))
+    if isinstance(criterion, ClassCriterion) and len(centre) <= _MOST_CORNER_CLASSES:
+        sorted_by_class = _sorted_by_class(criterion, *(sums.take(kept, 1) for sums in (before, inside, after, centre)))
+        kept = kept[is_enough(sorted_by_class, node[kept])]
+    return entries[kept]
+
+
+def _within_a_band(histogram: Histogram, criterion: Quadratic, centres: np.ndarray) -> np.ndarray:
+    """By Cauchy-Schwarz, the sum of some of an entry's rows strays from their share of its total by at most `stray`."""
+    stray = np.sqrt(np.maximum(criterion.scatter(histogram.stats), 0)) / 2
+    excess = np.sqrt(criterion.squared_excess(histogram.running, histogram.each(centres)))
+    left, whole = criterion.weight(histogram.running), histogram.each(criterion.weight(histogram.totals))
+    factor = whole / np.maximum(left * (whole - left), 0)
+    ceiling = np.square(excess + stray) * factor
+    np.maximum(ceiling[1:], np.square(excess[:-1] + stray[1:]) * factor[:-1], out=ceiling[1:])
+    # A node's outer entries have nothing on one side, and the band says nothing of them.
+    ceiling[histogram.starts] = ceiling[histogram.starts - 1] = np.inf
+    return np.fmin(ceiling, np.inf, out=ceiling)
+
+
+def _sorted_by_class(
+    criterion: ClassCriterion, before: np.ndarray, inside: np.ndarray, after: np.ndarray, centre: np.ndarray
+) -> np.ndarray:
+    """The best gain if each class inside went wholly to one side."""
+    corners = (np.array([1, *goes_left])[:, None] * inside for goes_left in product((0, 1), repeat=len(centre)))
+    return np.max([criterion.gain(before + part, after + (inside - part), centre) for part in corners], axis=0)
