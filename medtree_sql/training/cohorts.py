@@ -12,6 +12,7 @@ import numpy as np
 
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.histograms import Tally, histograms
+from medtree_sql.training.lookups import choice
 from medtree_sql.training.moves import Columns, Move
 from medtree_sql.training.placement import Holders, Placed
 from medtree_sql.training.queries import names, sums_query
@@ -41,10 +42,10 @@ class Cohorts(Placed):
         return self.in_place or self.relation in self.scratch
 
     def stored(self) -> Placed:
-        return self
+        return self if self.is_table else self._stored(True)
 
     def moved(self, move: Move) -> Placed:
-        if move.bits * self.lanes + (len(self.positions) * self.lanes).bit_length() > 62:
+        if move.bits * self.lanes + len(self.positions).bit_length() > 62:
             return self._in_lanes().moved(move)
         rule = move.rule_at(self.positions)
         node = move.node[rule]
@@ -60,7 +61,7 @@ class Cohorts(Placed):
         room = 1 << (move.bits * is_distinct.sum(axis=1))
         base = np.cumsum(room) - room
         columns, outcome = self._digits(move, distinct[self.cohort])
-        moved = self._ruled({"p": self.ids, "base": base[self.cohort]} | columns, [outcome])._stored(True)
+        moved = self._ruled({"p": self.ids, "base": base[self.cohort]} | columns, [outcome]).stored()
         session = self.data.session
         ids = np.sort(session.arrays(sums_query(session, moved.relation, names("p0"), {}, "p0 >= 0"))["p0"])
         ids = ids.astype(np.int64)
@@ -99,12 +100,12 @@ class Cohorts(Placed):
         positions = self.positions[self.cohort].astype(np.int32)
         lanes = {f"p{lane}": np.ascontiguousarray(column) for lane, column in enumerate(positions.T)}
         uploaded = self.data.session.upload({"id": self.ids, **lanes})
-        select = self._joined(uploaded, "w.p0", [Sql(f"m.{lane}") for lane in lanes], self.carried)
+        select = self._joined(uploaded, [Sql(f"m.{lane}") for lane in lanes], self.carried)
         fields = self.data, Sql(f"({select})"), self.lanes, self.terms, self.measures, self.tags
         return Placed(*fields, (*self.scratch, uploaded))
 
-    def _joined(self, table: Sql, key: str, taken: Sequence[Sql], carried: Sequence[Sql]) -> Sql:
-        values = {"table": table, "key": Sql(key), "taken": taken, "carried": carried}
+    def _joined(self, table: Sql, taken: Sequence[Sql], carried: Sequence[Sql]) -> Sql:
+        values = {"table": table, "taken": taken, "carried": carried}
         return render("train/cohorts", self.data.dialect, placed=self.relation, **values)
 
     def holders(self, positions: np.ndarray) -> Holders:
@@ -127,29 +128,27 @@ class Cohorts(Placed):
         cohort, lane = np.nonzero(is_active)
         slot, bucket = self.positions[cohort, lane] >> 1, number[cohort]
         active = np.flatnonzero(number[self.cohort] >= 0)
-        uploads = [session.upload({"id": self.ids[active], "slot": number[self.cohort[active]].astype(np.int32)})]
-
-        def tally(slot: str, buckets: int, key: str = "w.p0") -> Tally:
-            return Tally(self._joined(uploads[-1], key, [Sql(f"{slot} AS slot")], self._summed), buckets, False)
-
-        tallies = [tally("m.slot", cohorts)]
+        columns = {"id": self.ids[active], "slot": number[self.cohort[active]].astype(np.int32)}
+        tallies = {"m.slot": cohorts}
         if lane.any() and cohorts * lanes <= _FEW_BUCKETS:
             # A bucket for each cohort and fold. A tree takes all but its own fold's.
             pair, fold = np.nonzero((np.arange(lanes) != lane[:, None]) & (np.arange(lanes) > 0))
-            tallies = [tally(f"m.slot * {lanes} + w.fold", cohorts * lanes)]
+            tallies = {f"m.slot * {lanes} + w.fold": cohorts * lanes}
             bucket, slot = bucket[pair] * lanes + fold, slot[pair]
         elif lane.any():
             # A bucket for each cohort, less one for the rows of each slot that its tree must not learn from.
-            id, fold = np.nonzero(is_active[self.cohort] & (np.arange(lanes) > 0))
-            held = (self.positions[self.cohort[id], fold] >> 1).astype(np.int32)
-            uploads.append(session.upload({"id": self.ids[id] * lanes + fold, "slot": held}))
-            tallies.append(tally("m.slot", slots, f"w.p0 * {lanes} + w.fold"))
+            held = np.where(is_active, self.positions >> 1, -1).astype(np.int32)[self.cohort[active]]
+            columns |= {f"held{fold}": np.ascontiguousarray(held[:, fold]) for fold in range(1, lanes)}
+            tallies[choice("w.fold", {fold: f"m.held{fold}" for fold in range(1, lanes)})] = slots
 
         def combine(buckets: Histogram, held_out: Histogram | None = None) -> Histogram:
             return buckets.gathered(bucket, slot, slots, held_out)
 
-        found = histograms(self.data, tallies, self.terms, self.measures, combine)
-        session.drop(*uploads)
+        uploaded = session.upload(columns)
+        taken = [Sql(f"{value} AS slot{number}") for number, value in enumerate(tallies)]
+        tally = Tally(self._joined(uploaded, taken, self._summed), list(tallies.values()), False)
+        found = histograms(self.data, tally, self.terms, self.measures, combine)
+        session.drop(uploaded)
         return found
 
 

@@ -22,7 +22,7 @@ from medtree_sql.training.progress import Progress, unwatched
 from medtree_sql.training.risks import Risks, assess
 from medtree_sql.training.roles import resolve_roles
 from medtree_sql.training.validation import Validation, Verdict
-from medtree_sql.tree.bulk import collector_paused
+from medtree_sql.tree.bulk import collector_paused, keep_freed_arrays
 from medtree_sql.tree.forest import Forest, Origin
 from medtree_sql.tree.losses import Losses
 from medtree_sql.tree.nodes import Tree
@@ -75,6 +75,8 @@ def grow_groups(data: Dataset, finish: Callable[[Batch], list[Result]], progress
     losses = Losses.of(options, classes.levels) if classes else None
     batches = _batches(data)
     done = np.zeros(len(batches))
+    if data.is_large:
+        keep_freed_arrays()
 
     def grow(session: Session, number: int) -> list[Result]:
         def reached(depth: int) -> None:

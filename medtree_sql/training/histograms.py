@@ -1,7 +1,8 @@
 """The GROUP BY that gives every predictor's sums by node and code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -19,69 +20,60 @@ _PACKS_WORTH_A_COPY = 4
 
 
 class Tally(NamedTuple):
-    rows: Sql  # selects `slot`, with words, measures and class
-    slots: int
+    rows: Sql  # selects slot0, slot1, ..., with words, measures and class. A later slot is negative to skip the row.
+    slots: list[int]  # how many there are of each
     is_cheap: bool  # to read again
 
 
 def histograms(
-    data: Dataset,
-    tallies: Sequence[Tally],
-    terms: dict[Sql, Sql],
-    measures: list[Sql],
-    combine: Callable[..., Histogram],
+    data: Dataset, tally: Tally, terms: dict[Sql, Sql], measures: list[Sql], combine: Callable[..., Histogram]
 ) -> list[Histogram]:
-    """For each predictor, what `combine` makes of its histogram from each tally."""
-    dialect, packs = data.dialect, data.packs
+    """For each predictor, what `combine` makes of its histograms by each kind of slot."""
+    dialect, packs, kinds = data.dialect, data.packs, range(len(tally.slots))
     named_once = not (data.session.can_store and dialect.shares_ctes)
     bits = max(pack.field.bits for pack in packs)
-    step = _PACKS_PER_OVERLAPPED_QUERY if dialect.columnar and data.is_large and not named_once else _PACKS_PER_QUERY
-
-    def based(tally: Tally) -> Sql:
-        values = {"classes": data.classes, "bits": bits, "carried": [*data.words, *measures]}
-        select = render("train/based", dialect, rows=tally.rows, **values)
-        is_stored = len(packs) > (_PACKS_PER_QUERY if named_once else _PACKS_WORTH_A_COPY if tally.is_cheap else 1)
-        return data.session.store(select) if is_stored else Sql(f"({select})")
+    values = {"tallies": len(kinds), "classes": data.classes, "bits": bits, "carried": [*data.words, *measures]}
+    select = render("train/based", dialect, rows=tally.rows, **values)
+    most_reads = _PACKS_PER_QUERY if named_once else _PACKS_WORTH_A_COPY if tally.is_cheap else 1
+    based = data.session.store(select) if len(packs) * len(kinds) > most_reads else Sql(f"({select})")
+    step = _PACKS_PER_OVERLAPPED_QUERY if data.can_update and data.is_large else _PACKS_PER_QUERY
 
     def of_packs(session: Session, number: int) -> dict[int, Histogram]:
-        some, parts = packs[number * step : (number + 1) * step], list[dict[int, Histogram]]()
-        for relation, tally in zip(relations, tallies, strict=True):
-            fetched = _by_pack(_fetch(data.on(session), relation, some, summed(terms), named_once), len(some))
-            margins = (_margins(data, pack, bits, part, tally.slots) for pack, part in zip(some, fetched, strict=True))
-            parts.append({feature: sums for found in margins for feature, sums in found.items()})
-        return {feature: combine(*(part[feature] for part in parts)) for feature in parts[0]}
+        some, found = packs[number * step : (number + 1) * step], dict[int, Histogram]()
+        parts = iter(_fetch(data.on(session), based, list(product(some, kinds)), summed(terms), named_once))
+        for pack in some:
+            margins = [_margins(data, pack, bits, next(parts), slots) for slots in tally.slots]
+            found |= {feature: combine(*(margin[feature] for margin in margins)) for feature in pack.features}
+        return found
 
-    relations = list(map(based, tallies))
     found = {f: sums for part in data.session.overlapped(of_packs, -(-len(packs) // step)) for f, sums in part.items()}
-    data.session.drop(*relations)
+    data.session.drop(based)
     return [found[feature] for feature in range(len(data.codings))]
 
 
-def _fetch(data: Dataset, based: Sql, packs: list[Pack], sums: dict[Sql, Sql], named_once: bool) -> Arrays:
+def _fetch(
+    data: Dataset, based: Sql, branches: list[tuple[Pack, int]], sums: dict[Sql, Sql], named_once: bool
+) -> list[Arrays]:
     dialect, session = data.dialect, data.session
-    numbers = session.upload({"t": np.arange(len(packs), dtype=np.int32)}) if named_once else None
+    numbers = session.upload({"t": np.arange(len(branches), dtype=np.int32)}) if named_once else None
     unsquared = sums if named_once else sums | {alias: dialect.double_literal(0) for alias in sums if alias == "y2"}
-    cells = [Sql(f"(base | (({data.words[f.word]} >> {f.shift}) & {f.mask}))") for f in (pack.field for pack in packs)]
-    query = render(
-        "train/histograms",
-        dialect,
-        based=session.for_branches(based, len(packs)),
-        cells=cells,
-        sums=[sums if any(map(data.needs_squares, pack.features)) else unsquared for pack in packs],
-        numbers=numbers,
-    )
-    fetched = session.arrays(query)
+    described = [
+        {
+            "tally": kind,
+            "codes": Sql(f"(({data.words[pack.field.word]} >> {pack.field.shift}) & {pack.field.mask})"),
+            "sums": sums if any(map(data.needs_squares, pack.features)) else unsquared,
+        }
+        for pack, kind in branches
+    ]
+    based = session.for_branches(based, len(branches))
+    fetched = session.arrays(render("train/histograms", dialect, based=based, branches=described, numbers=numbers))
     session.drop(*filter(None, [numbers]))
-    return fetched
-
-
-def _by_pack(fetched: Arrays, packs: int) -> list[Arrays]:
-    pack = fetched.pop("pack")
-    if (pack[1:] < pack[:-1]).any():
-        order = np.argsort(pack.astype(np.uint8), kind="stable")
-        pack, fetched = pack[order], {name: column[order] for name, column in fetched.items()}
-    ends = np.searchsorted(pack, np.arange(packs + 1, dtype=pack.dtype))
-    return [{name: column[ends[i] : ends[i + 1]] for name, column in fetched.items()} for i in range(packs)]
+    branch = fetched.pop("branch")
+    if (branch[1:] < branch[:-1]).any():
+        order = np.argsort(branch.astype(np.uint8), kind="stable")
+        branch, fetched = branch[order], {name: column[order] for name, column in fetched.items()}
+    ends = np.searchsorted(branch, np.arange(len(branches) + 1, dtype=branch.dtype))
+    return [{name: column[start:end] for name, column in fetched.items()} for start, end in pairwise(ends)]
 
 
 def _margins(data: Dataset, pack: Pack, bits: int, fetched: Arrays, slots: int) -> dict[int, Histogram]:

@@ -1,6 +1,6 @@
 """Splits as a table of rules that the database joins to the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -35,7 +35,7 @@ def relabelled(tests: Tests, label: np.ndarray, first: np.ndarray) -> list[list[
 class Move:
     """Sends the rows at each position to `base` plus the outcome of the first of its node's tests that places them.
 
-    A position whose node is -1 has no test, and its rows go to `base`. A test looks a code up in its `branches`. Its
+    A position whose node is -1 has no test, and its rows go to `base`. A test looks a code up in its branches. Its
     `source` is the word that holds the code, or past the words, a binned predictor to compare with its `cut`.
     """
 
@@ -62,17 +62,18 @@ class Move:
         self._pass = int(highest) + 1  # the outcome that hands a row to the next test
         self.bits = max(int(highest).bit_length(), 1)
         self._passing_bits = self._pass.bit_length() if len(tests) > 1 else self.bits
-        self._width = data.dialect.entry_width(self._passing_bits)
-        self._ranks = [
-            self._by_node(rank, np.where(self._last_rank[:-1] == number, unplaced, self._pass))
-            for number, rank in enumerate(tests)
-        ]
+        self._ranks = [self._by_node(rank, unplaced, number) for number, rank in enumerate(tests)]
 
-    def _by_node(self, rank: Sequence[Splits], unplaced: np.ndarray) -> dict[str, np.ndarray]:
+    def _by_node(self, rank: Sequence[Splits], unplaced: np.ndarray, number: int) -> dict[str, np.ndarray]:
+        """A test that is its node's only one has `sure` branches, which are narrower and so quicker to read."""
         data, count = self._data, len(unplaced) + 1
         source, cut = np.full(count, _NO_SOURCE, np.int32), np.zeros(count)
         shift, mask = np.zeros((2, count), np.int32)
-        branches = np.repeat(blobs(np.zeros((1, 3), np.intp), self._width), count)
+        sure, passing = (
+            np.repeat(blobs(np.zeros((1, 3), np.intp), data.dialect.entry_width(bits)), count)
+            for bits in (self.bits, self._passing_bits)
+        )
+        unplaced = np.where(self._last_rank[:-1] == number, unplaced, self._pass).astype(np.int32)
         for splits in rank:
             field, coding, node = data.fields[splits.feature], data.codings[splits.feature], splits.node
             table = np.where(splits.table == UNPLACED, unplaced[node, None], splits.table)
@@ -81,13 +82,16 @@ class Move:
                 table = table[:, [-2, -1, 0]]  # below, above, NULL
             else:
                 source[node], shift[node], mask[node] = field.word, field.shift, field.mask
-            branches[node] = blobs(table, self._width)
-        return {"source": source, "shift": shift, "mask": mask, "cut": cut, "branches": branches}
+            is_only = self._last_rank[node] == 0
+            for branches, chosen, bits in ((sure, is_only, self.bits), (passing, ~is_only, self._passing_bits)):
+                if chosen.any():
+                    branches[node[chosen]] = blobs(table[chosen], data.dialect.entry_width(bits))
+        return {"source": source, "shift": shift, "mask": mask, "cut": cut, "sure": sure, "passing": passing}
 
     @cached_property
     def table_bytes(self) -> np.ndarray:
         """Of each node's tests."""
-        sizes = (np.fromiter(map(len, rank["branches"]), np.intp) for rank in self._ranks)
+        sizes = (np.fromiter(map(len, rank[name]), np.intp) for rank in self._ranks for name in ("sure", "passing"))
         return sum(sizes, np.zeros(len(self._last_rank), np.intp))
 
     def rule_at(self, positions: np.ndarray) -> np.ndarray:
@@ -104,43 +108,36 @@ class Move:
 
     def tests_of(self, nodes: np.ndarray, rule: str, prefix: str = "") -> tuple[Columns, Sql]:
         """The columns that hold these nodes' tests, and the outcome for a row `w` joined to them as `rule`."""
-        last_rank, columns = self._last_rank[nodes], Columns()
-        codes = [
-            self._code(rank, nodes, columns, rule, f"{prefix}r{number}_")
-            for number, rank in enumerate(self._ranks[: last_rank.max() + 1])
-        ]
-        if not codes:
-            return columns, Sql("0")
-        entry = self._data.dialect.entry
-        sure = entry(*codes[0], self._width, self.bits)
-        if len(codes) == 1:
+        dialect, last_rank, columns = self._data.dialect, self._last_rank[nodes], Columns()
+
+        def test(number: int, branches: str, bits: int) -> Sql:
+            def column(name: str) -> Sql:
+                values = self._ranks[number][name][nodes]
+                columns[f"{prefix}{name}{number}"] = values.tolist() if values.dtype == object else values
+                return Sql(f"{rule}.{prefix}{name}{number}")
+
+            code = self._code(self._ranks[number]["source"][nodes], column)
+            return dialect.entry(column(branches), code, dialect.entry_width(bits), bits)
+
+        sure = test(0, "sure", self.bits) if self._ranks else Sql("0")
+        if not last_rank.any():
             return columns, sure
         columns[f"{prefix}more"] = last_rank
-        *earlier, last = (entry(*code, self._width, self._passing_bits) for code in codes)
-        handed_on = "".join(f"NULLIF({test}, {self._pass}), " for test in earlier)
+        *earlier, last = (test(number, "passing", self._passing_bits) for number in range(last_rank.max() + 1))
+        handed_on = "".join(f"NULLIF({outcome}, {self._pass}), " for outcome in earlier)
         return columns, Sql(f"CASE WHEN {rule}.{prefix}more = 0 THEN {sure} ELSE COALESCE({handed_on}{last}) END")
 
-    def _code(
-        self, rank: dict[str, np.ndarray], nodes: np.ndarray, columns: Columns, rule: str, prefix: str
-    ) -> tuple[Sql, Sql]:
-        """The blob and the index into it. It adds the columns that they read."""
-        dialect, words = self._data.dialect, self._data.words
-
-        def column(name: str) -> Sql:
-            values = rank[name][nodes]
-            columns[prefix + name] = values.tolist() if values.dtype == object else values
-            return Sql(f"{rule}.{prefix}{name}")
-
-        uses = np.bincount(rank["source"][nodes] + 1, minlength=2)[1:]
-        sources = np.argsort(-uses, kind="stable")[: max(np.count_nonzero(uses), 1)].tolist()
-        source, codes = column("source") if len(sources) > 1 else "", []
-        if coded := {at: f"w.{words[at]}" for at in sources if at < len(words)}:
+    def _code(self, sources: np.ndarray, column: Callable[[str], Sql]) -> Sql:
+        """The index into the branches, for tests with these sources. The commonest source is tried first."""
+        dialect, words, uses = self._data.dialect, self._data.words, np.bincount(sources + 1, minlength=2)[1:]
+        used = np.argsort(-uses, kind="stable")[: max(np.count_nonzero(uses), 1)].tolist()
+        source, codes = column("source") if used[1:] else "", []
+        if coded := {at: f"w.{words[at]}" for at in used if at < len(words)}:
             codes.append(dialect.bits(choice(source, coded), column("shift"), column("mask")))
-        if binned := {at: f"w.x{at - len(words)}" for at in sources if at >= len(words)}:
+        if binned := {at: f"w.x{at - len(words)}" for at in used if at >= len(words)}:
             is_above = Sql(f"{choice(source, binned)} >= {column('cut')}")
             codes.append(Sql(f"COALESCE({dialect.integer(is_above)}, 2)"))
-        code = f"CASE WHEN {source} < {len(words)} THEN {codes[0]} ELSE {codes[1]} END" if codes[1:] else codes[0]
-        return column("branches"), Sql(code)
+        return Sql(f"CASE WHEN {source} < {len(words)} THEN {codes[0]} ELSE {codes[1]} END" if codes[1:] else codes[0])
 
 
 def _reachable(tests: Tests, nodes: int) -> list[list[Splits]]:

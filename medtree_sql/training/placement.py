@@ -107,8 +107,8 @@ class Placed:
 
     def histograms(self, slots: int, mask: int = 1) -> list[Histogram]:
         """For each predictor, the sums by slot and code, at the positions that have all the bits of `mask` set."""
-        tally = Tally(self._in_training("p{} >> 1 AS slot", self._summed, mask), slots, self.is_table)
-        return histograms(self.data, [tally], self.terms, self.measures, lambda sums: sums)
+        tally = Tally(self._in_training("p{} >> 1 AS slot0", self._summed, mask), [slots], self.is_table)
+        return histograms(self.data, tally, self.terms, self.measures, lambda sums: sums)
 
     @property
     def _summed(self) -> list[Sql]:

@@ -1,16 +1,19 @@
 """Putting the training rows at the roots of their trees, in the layout that suits the table."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.cohorts import Cohorts
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.placement import Placed
-from medtree_sql.training.queries import names
+from medtree_sql.training.queries import names, summed, sums_query
 
 SMALL_TABLE = 20_000
 SMALL_GROUP = 500
 WELL_COMPRESSED = 0.35
+TWINS_WORTH_SUMMING = 0.7
 
 
 def upload_roots(data: Dataset, groups: np.ndarray, places: np.ndarray) -> Sql:
@@ -36,17 +39,26 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
         sums = {alias: alias for alias in terms}
         return Placed(data, Sql(f"({select})"), 1, sums, list(sums), [], (roots, trees)).stored()
     measures = list(terms) if data.rows.compressed else [column for column in data.rows.columns if column != "paid"]
-    tags = names("fold") * (data.trees > 1)
-    positions = 2 * np.arange(len(groups) * data.trees).reshape(-1, data.trees) + 1
-    if data.trees > 1 and data.can_update and len(groups) == len(data.census.rows):
-        planted = data, data.coded, data.trees, terms, measures, tags, (), True
-    else:
-        roots = upload_roots(data, groups, np.arange(len(groups)))
+    tags, places = names("fold") * (data.trees > 1), np.arange(len(groups))
+    has_twins = _twins(data, groups) > TWINS_WORTH_SUMMING
+    placed = Placed(data, data.coded, data.trees, terms, measures, tags, in_place=True)
+    if has_twins or not (data.trees > 1 and data.can_update and len(groups) == len(data.census.rows)):
+        roots = upload_roots(data, groups, places)
         start = dialect.bigint(Sql("roots.place")) if data.trees > 1 else Sql("2 * roots.place + 1")
-        carried = [*data.keys, *measures, *tags]
-        select = render("train/plant", dialect, coded=data.coded, roots=roots, start=start, carried=carried)
-        planted = data, Sql(f"({select})"), data.trees, terms, measures, tags, (roots,), False
+        select = render("train/plant", dialect, coded=data.coded, roots=roots, start=start, carried=placed.carried)
+        placed = replace(placed, relation=Sql(f"({select})"), scratch=(roots,), in_place=False)
+    if has_twins:
+        sums = summed(terms) | {Sql("n"): dialect.double(Sql("COUNT(*)"))}
+        select = sums_query(session, placed.relation, [*names("p0"), *data.keys, *tags], sums)
+        placed = replace(placed, relation=Sql(f"({select})"), terms={alias: alias for alias in sums}, measures=[*sums])
     if data.trees == 1:
-        return Placed(*planted)
-    places = np.arange(len(groups))
-    return Cohorts(*planted, ids=places, cohort=places, positions=positions, rows=rows)
+        return placed.stored() if has_twins else placed
+    positions = 2 * np.arange(len(groups) * data.trees).reshape(-1, data.trees) + 1
+    return Cohorts(**vars(placed), ids=places, cohort=places, positions=positions, rows=rows).stored()
+
+
+def _twins(data: Dataset, groups: np.ndarray) -> float:
+    """About how many other rows share a row's combination and fold, in these groups, if they are not yet summed."""
+    rows = data.census.rows
+    within_a_group = data.rows.alike / np.square(rows / rows.sum()).sum()
+    return within_a_group * np.square(rows[groups]).sum() / rows[groups].sum()

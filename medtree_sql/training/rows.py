@@ -9,12 +9,14 @@ from medtree_sql.errors import MedtreeError
 from medtree_sql.notes import note
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.folds import row_hash
-from medtree_sql.training.queries import LARGEST, column_of, names, source_rows, summed, sums_query
+from medtree_sql.training.queries import LARGEST, column_of, figures, names, source_rows, summed, sums_query
 from medtree_sql.training.roles import Roles
 
 _SAMPLE = 20_000
 # This share of repeats among the first rows means that a large table has far fewer combinations than rows.
 _REPEATS_WORTH_COMPRESSING = 0.015
+# Other rows with a row's combination and fold, on average.
+_TWINS_WORTH_COMPRESSING = 3
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Rows:
     centre: float = 0.0  # subtracted from the target, so that its squares keep their precision
     compressed: bool = False
     values_seen: dict[Sql, int] = field(default_factory=dict)  # distinct values among the first rows
+    alike: float = 0.0  # about the chance that two rows share their group, combination and fold
 
 
 class Reader:
@@ -128,17 +131,26 @@ class Reader:
         counted = [*counted, *(key for key in columns if key == "c")]
         values = {"size": _SAMPLE, "columns": columns, "counted": counted, "centred": self._regression}
         sample = render("train/sample", self.dialect, rows=self.rows(0.0, folded=False).relation, **values)
-        size, combinations, mean, *seen = session.rows(sample)[0]
+        size, combinations, pairs, mean, *seen = session.rows(sample)[0]
         values_seen = dict(zip(counted, seen, strict=True))
         if values_seen.get(Sql("c"), 0) > 2 * limits.MAX_CLASSES and not self.roles.weight:
             raise too_many_classes(self.roles.target.name)
         rows = self.rows(float(mean) if mean and abs(mean) <= LARGEST else 0.0)
-        if (size or 0) < _SAMPLE or combinations <= _SAMPLE * (1 - _REPEATS_WORTH_COMPRESSING):
+        repeats = combinations <= _SAMPLE * (1 - _REPEATS_WORTH_COMPRESSING)
+        alike = float(pairs or 0) / _SAMPLE**2 / max(self.roles.options.cv, 1) * repeats
+        if (size or 0) < _SAMPLE or (repeats and not self._is_cheaper_as_it_is(alike)):
             sums = summed(rows.terms) | {Sql("n"): self.dialect.double(Sql("COUNT(*)"))}
             relation = session.store(sums_query(session, rows.relation, [*self.keys, *names("fold")], sums))
             return Rows(relation, {alias: alias for alias in sums}, list(sums), rows.centre, True, values_seen)
         relation = rows.relation if self.dialect.columnar else session.store(Sql(f"SELECT * FROM {rows.relation} r"))
-        return Rows(relation, rows.terms, rows.columns, rows.centre, False, values_seen)
+        return Rows(relation, rows.terms, rows.columns, rows.centre, False, values_seen, alike)
+
+    def _is_cheaper_as_it_is(self, alike: float) -> bool:
+        """A table that DuckDB stores is read again for next to nothing, so summing it has to shrink it a lot."""
+        if not self.dialect.columnar or self.source.table.row_number != "rowid":
+            return False
+        rows = source_rows(self.source, self.roles.options.where, names("1"))
+        return figures(self.source.session, rows, [["COUNT(*)"]])[0][0] * alike < _TWINS_WORTH_COMPRESSING
 
 
 def too_many_classes(target: str) -> MedtreeError:

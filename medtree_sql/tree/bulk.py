@@ -1,4 +1,4 @@
-"""Making very many small objects quickly."""
+"""Making very many objects and arrays quickly."""
 
 import gc
 from collections.abc import Iterator
@@ -15,3 +15,11 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+def keep_freed_arrays() -> None:
+    """Stop the C library from handing back, and then asking again for, the memory of each short-lived array.
+
+    It keeps up to twice the largest block that it has seen freed, if that was under 32 MB. This one is never touched.
+    """
+    bytes(31 << 20)
