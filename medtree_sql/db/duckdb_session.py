@@ -1,9 +1,9 @@
 """The embedded engine, which also serves DataFrames and files."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -70,7 +70,7 @@ class DuckDBSession(Session):
     ) -> None:
         super().__init__(options, log)
         self.connection = connection
-        self._options, self._cursors = options, ExitStack()
+        self._options, self._cursors, self._cores_shared = options, ExitStack(), False
         self._private = private  # nothing can write to what it reads, and it is closed afterwards
         if private:
             # Unlike temporary tables, those of the in-memory database can be read by a companion.
@@ -102,14 +102,29 @@ class DuckDBSession(Session):
         key = tuple(row[0] for row in described if row[3] == "PRI")
         return Table(name or path[-1], relation, columns, key, Sql("rowid") if has_rowid else None, path[1:])
 
+    @cached_property
+    def _threads(self) -> int:
+        return int(self.rows(Sql("SELECT current_setting('threads')"))[0][0])
+
+    @property
+    def _has_companions(self) -> bool:
+        return self._private and not self._log and self._threads > 1
+
+    def _share_cores(self, shared: bool) -> None:
+        # Each sender works on its own statement, so the second takes the place of one of DuckDB's threads.
+        if self._has_companions and shared != self._cores_shared:
+            self._cores_shared = shared
+            self.execute(Sql(f"SET threads = {self._threads - shared}"))
+
     def _companion(self) -> Session:
-        if not self._private or self._log or self._options.threads == 1:
+        if not self._has_companions:
             return self
         with self._turn:
             cursor = self._cursors.enter_context(self.connection.cursor())
             companion = self._cursors.enter_context(closing(DuckDBSession(cursor, self._options, None, private=True)))
         cursor.execute("SET enable_progress_bar = false")
         companion.usage, companion._abandoned, companion._overlapping = self.usage, self._abandoned, True
+        companion._threads = self._threads
         return companion
 
     def close(self) -> None:
@@ -121,8 +136,7 @@ class DuckDBSession(Session):
 
     def for_branches(self, relation: Sql, count: int) -> Sql:
         # An OFFSET keeps a scan on one thread, so its GROUP BY has no partial results to merge: a quarter less work.
-        threads = self._options.threads or os.cpu_count() or 1
-        return Sql(f"(SELECT * FROM {relation} OFFSET 0)") if count >= threads else relation
+        return Sql(f"(SELECT * FROM {relation} OFFSET 0)") if count >= self._threads else relation
 
     def arrow(self, query: Sql) -> pa.Table:
         """A result of any size and types."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import copy_context
 from dataclasses import dataclass, replace
@@ -173,9 +173,12 @@ class Session(ABC):
                 self._scratch.remove(relation)
                 self._drop(relation)
 
-    def overlapped(self, work: Callable[["Session", int], Result], count: int, worth: bool = True) -> list[Result]:
-        """work(session, 0), work(session, 1), ..., two at a time, so that neither Python nor the database sits idle."""
-        if count < 2 or not worth or self._overlapping or self.tied_to_thread or not self.can_store:
+    def overlapped(self, work: Callable[["Session", int], Result], count: int, lasting: bool = False) -> list[Result]:
+        """work(session, 0), work(session, 1), ..., two at a time, so that neither Python nor the database sits idle.
+
+        `lasting` work is long enough to repay setting the engine up for it.
+        """
+        if count < 2 or self._overlapping or self.tied_to_thread or not self.can_store:
             return [work(self, number) for number in range(count)]
         failures: list[BaseException] = []
 
@@ -191,11 +194,13 @@ class Session(ABC):
         tasks: list[Future[Result]] = []
         self._overlapping = True
         try:
+            self._share_cores(lasting)
             # The caller's context holds NumPy's error state.
             tasks += (self._helpers.submit(copy_context().run, attempt, number) for number in range(count))
             # In short waits, since on Windows Ctrl-C cannot end a long one.
-            while wait(tasks, 0.1).not_done and not failures:
-                pass
+            while (running := [task for task in tasks if not task.done()]) and not failures:
+                self._share_cores(lasting and len(running) > 1)
+                wait(running, 0.1, FIRST_COMPLETED)
             if failures:
                 raise failures[0]  # it may have caused the other thread's
             return [task.result() for task in tasks]
@@ -204,6 +209,10 @@ class Session(ABC):
             wait([task for task in tasks if not task.cancel()])
             self._abandoned.clear()
             self._overlapping = False
+            self._share_cores(False)
+
+    def _share_cores(self, shared: bool) -> None:  # noqa: B027
+        """Hear whether two threads are sending statements."""
 
     def _companion(self) -> "Session":
         """A session for another thread that can read what this one has stored; by default this one, in turns."""

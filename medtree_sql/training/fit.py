@@ -92,7 +92,7 @@ def grow_groups(data: Dataset, finish: Callable[[Batch], list[Result]], progress
             done[number] = 1
             return finish(Batch(grown, risks, validation.alpha, verdicts))
 
-    results = data.session.overlapped(grow, len(batches))
+    results = data.session.overlapped(grow, len(batches), lasting=data.is_large)
     data.drop()
     return [result for batch in results for result in batch]
 

@@ -158,10 +158,13 @@ class Grower:
                 self.ids = first_id + onward
                 following = self._choose(session)
 
+            steps = [find_stand_ins, go_on] if len(wanted) else [go_on]
             # Unless rows wait for the surrogates, the next level does not depend on them.
-            steps = [go_on] if not len(wanted) else [find_stand_ins, go_on]
-            apart = self.data.is_large and not waits
-            self.data.session.overlapped(lambda session, step: steps[step](session), len(steps), apart)
+            if self.data.is_large and not waits:
+                self.data.session.overlapped(lambda session, step: steps[step](session), len(steps))
+            else:
+                for step in steps:
+                    step(self.data.session)
         self.levels.append(Level(ids, first_id + division.first_child, division, stand_ins, default))
         return following
 
