@@ -1,4 +1,4 @@
-"""Setting aside the values that lie in the bins of fine-grained predictors that may hold a best cut."""
+"""Finding the rows in those bins of fine-grained predictors that may hold a best cut."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from medtree_sql.db.session import Arrays
 from medtree_sql.sql.render import Sql, render
+from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.lookups import choice
 from medtree_sql.training.placement import Placed
 from medtree_sql.training.queries import names, stacked
 from medtree_sql.tree.codings import GRID_BITS
 from medtree_sql.tree.search.arcs import Arcs
-from medtree_sql.tree.search.histogram import Histogram, ranks
 
 _MOST_SCANS = 32
 _FEW_BINS = 0.3
@@ -27,118 +27,93 @@ class Whereabouts:
     side: np.ndarray | None = None
 
 
-@dataclass(frozen=True)
-class Pairs:
-    """One predictor with each key of the rows that some node wants. An owner is a node that wants a pair's rows."""
-
-    first: int  # the number of the first pair
-    starts: np.ndarray  # the first owner of each
-    node: np.ndarray  # of each owner
-    place: np.ndarray  # by node: its number among all predictors' nodes that want rows, or -1
-
-    @property
-    def numbers(self) -> np.ndarray:
-        return self.first + np.arange(len(self.starts), dtype=np.int32)
-
-
 class Candidates:
-    """The rows on the arcs of codes that the nodes want, once for each predictor, however many trees want them.
+    """The rows on each node's arc of each predictor.
 
-    `values` has their pair, finest code and value. `owners` has, for each pair and node, the node's place and arc, and
-    the side of the rows and the fold that do not count there.
+    `relation` has their `bin`, value `v`, measures, and any side and class. Bins are numbered along one arc after
+    another, and `bases` has where each node's start. A row is found once for a predictor, as a `pair` of that and the
+    row's key, and only then repeated for the pair's `owners`: the nodes that want it.
     """
 
-    def __init__(self, placed: Placed, where: Whereabouts, arcs: dict[int, Arcs]) -> None:
-        self.data, holders = placed.data, placed.holders(where.position)
-        node, pairs, places = where.node[holders.at], 0, 0
-        wanted, owners, self.pairs = dict[int, tuple[np.ndarray, Arcs]](), [], dict[int, Pairs]()
+    def __init__(self, placed: Placed, where: Whereabouts, arcs: dict[int, Arcs], read_often: bool) -> None:
+        data, holders = placed.data, placed.holders(where.position)
+        self._session, self.arcs, self.bases, self.bins = data.session, arcs, dict[int, np.ndarray](), 0
+        node, pairs, wanted, united, owners = where.node[holders.at], 0, list[Arrays](), dict[int, Arcs](), []
         for feature, own in arcs.items():
-            mine = np.flatnonzero(own.is_wanted[node])
+            mine = np.flatnonzero(own.length[node])
             is_first = np.diff(holders.key[mine], prepend=-1) != 0
-            place = np.where(own.is_wanted, places + ranks(own.is_wanted), -1)
-            found = self.pairs[feature] = Pairs(pairs, np.flatnonzero(is_first), node[mine], place)
-            wanted[feature] = holders.key[mine[found.starts]], own.united(found.node, found.starts)
-            columns = {"pair": pairs - 1 + np.cumsum(is_first), "place": place[found.node], "lane": holders.lane[mine]}
-            columns |= {name: values[found.node] for name, values in _tested(own).items()}
-            owners.append(columns | ({} if where.side is None else {"side": where.side[holders.at[mine]]}))
-            pairs, places = pairs + len(found.starts), places + int(own.is_wanted.sum())
-        columns = {name: values.astype(np.int32) for name, values in stacked(owners).items()}
-        self.by_fold, self.by_side, self.are_shared = (
-            columns["lane"].any(),
-            where.side is not None,
-            len(columns["pair"]) > pairs,
-        )
-        self.owners = self.data.session.upload(columns)
-        self._scratch = [self.owners]
-        self.values = self._set_aside(placed, wanted)
-        self._scratch.append(self.values)
-
-    def _set_aside(self, placed: Placed, wanted: dict[int, tuple[np.ndarray, Arcs]]) -> Sql:
-        data, features = self.data, list(wanted)
-        rules = [
-            {"p": keys, "pair": self.pairs[f].numbers} | self._tests(f, arcs) for f, (keys, arcs) in wanted.items()
-        ]
-        self._scratch.append(data.session.upload(stacked(rules)))
-        carried = [*placed.measures, *names("c") * bool(data.classes), *names("fold") * bool(self.by_fold)]
-        # Where a column is cheap to read again, a scan for each predictor beats a join that repeats each row.
-        count = min(len(features), _MOST_SCANS) if data.can_update and placed.is_table else 1
-        select = render(
-            "train/candidates",
-            data.dialect,
-            scanned=placed.keyed([*data.words, *names(*(f"x{feature}" for feature in features)), *carried]),
-            wanted=self._scratch[-1],
-            scans=[self._scan({f: wanted[f][1] for f in features[first::count]}) for first in range(count)],
-            carried=carried,
-        )
-        return data.session.store(select)
-
-    def _tests(self, feature: int, arcs: Arcs) -> Arrays:
-        """The test of an arc, moved to where the predictor's code lies in its word."""
-        field = self.data.finest.fields[feature]
-        constants = {"feature": feature, "word": field.word, "shift": field.shift}
-        tests = _tested(arcs) | {"field": np.full(len(arcs.first), field.mask)}
-        tests = {name: values << field.shift for name, values in tests.items()}
-        return tests | {name: np.full(len(arcs.first), value, np.int32) for name, value in constants.items()}
-
-    def _scan(self, wanted: dict[int, Arcs]) -> dict[str, Sql]:
-        data, fields = self.data, [self.data.finest.fields[feature] for feature in wanted]
-        conditions = [f"z.feature IN ({', '.join(map(str, wanted))})"]
-        # If all nodes want the same few bins, such as the outer two, most rows can be ruled out before the join.
-        whole = [_tested(arcs.united(np.arange(len(arcs.first)), np.zeros(1, np.intp))) for arcs in wanted.values()]
-        if sum(arc["length"][0] for arc in whole) < _FEW_BINS * _CODES:
-            tests = (
-                f"(((w.{data.words[f.word]} >> {f.shift}) + {arc['turn'][0]}) & {f.mask}) < {arc['length'][0]}"
-                for f, arc in zip(fields, whole, strict=True)
+            starts = np.flatnonzero(is_first)
+            united[feature] = own.united(node[mine], starts)
+            keys = {"p": holders.key[mine[starts]], "pair": pairs + np.arange(len(starts), dtype=np.int32)}
+            wanted.append(keys | _tested_in_word(data, feature, united[feature]))
+            self.bases[feature] = self.bins + np.cumsum(own.length) - own.length
+            by_node = _tested(own) | {"base": self.bases[feature]}
+            owners.append(
+                {"pair": pairs - 1 + np.cumsum(is_first), "lane": holders.lane[mine]}
+                | {"coarse": np.full(len(mine), (_CODES // own.size).bit_length() - 1)}
+                | {name: values[node[mine]] for name, values in by_node.items()}
+                | ({} if where.side is None else {"side": where.side[holders.at[mine]]})
             )
-            conditions.append(f"({' OR '.join(tests)})")
-        shift = Sql("shift" if fields[1:] else fields[0].shift)
-        return {
-            "word": choice("z.word", {field.word: f"w.{data.words[field.word]}" for field in fields}),
-            "code": data.dialect.bits(Sql("word"), shift, _CODES - 1),
-            "field": Sql("z.field" if fields[1:] else fields[0].mask << fields[0].shift),
-            "value": choice("z.feature", {feature: f"w.x{feature}" for feature in wanted}),
-            "condition": Sql(" AND ".join(conditions)),
-        }
-
-    def narrowed(self, histograms: dict[int, Histogram], wanted: dict[int, np.ndarray]) -> Sql:
-        """The values, less most of those that lie outside these entries. It spares repeating them for each owner."""
-        if not self.are_shared:
-            return self.values
-        rules = []
-        for feature, entries in wanted.items():
-            pairs = self.pairs[feature]
-            arcs = Arcs.holding(histograms[feature], entries).united(pairs.node, pairs.starts)
-            columns = {"pair": pairs.numbers} | _tested(arcs)
-            rules.append({name: values[arcs.is_wanted].astype(np.int32) for name, values in columns.items()})
-        self._scratch.append(self.data.session.upload(stacked(rules)))
-        values = {"candidates": self.values, "arcs": self._scratch[-1], "mask": _CODES - 1}
-        return Sql(f"({render('train/narrowed', self.data.dialect, **values)})")
+            pairs, self.bins = pairs + len(starts), self.bins + int(own.length.sum())
+        columns = {name: values.astype(np.int32) for name, values in stacked(owners).items()}
+        self._scratch = [data.session.upload(columns), data.session.upload(stacked(wanted))]
+        by_fold, carried = columns["lane"].any(), [*placed.measures, *names("c") * bool(data.classes)]
+        found = _found(placed, self._scratch[1], united, [*carried, *names("fold") * bool(by_fold)])
+        self._scratch.append(data.session.store(found) if read_often else Sql(f"({found})"))
+        values = {"found": self._scratch[2], "owners": self._scratch[0], "mask": _CODES - 1, "carried": carried}
+        self.relation = Sql(
+            f"({render('train/owned', data.dialect, by_fold=by_fold, by_side='side' in columns, **values)})"
+        )
 
     def drop(self) -> None:
-        self.data.session.drop(*self._scratch)
+        self._session.drop(*self._scratch)
 
 
 def _tested(arcs: Arcs) -> Arrays:
     """A finest code is on its arc if ((code + turn) & mask) < length."""
     scale = _CODES // arcs.size
     return {"turn": -arcs.first * scale % _CODES, "length": arcs.length * scale}
+
+
+def _tested_in_word(data: Dataset, feature: int, arcs: Arcs) -> Arrays:
+    """The same test, moved to where the predictor's code lies in its word."""
+    field, count = data.finest.fields[feature], len(arcs.first)
+    tests = _tested(arcs) | {"field": np.full(count, field.mask)}
+    constants = {"feature": feature, "word": field.word, "shift": field.shift}
+    return {name: values << field.shift for name, values in tests.items()} | {
+        name: np.full(count, value, np.int32) for name, value in constants.items()
+    }
+
+
+def _found(placed: Placed, wanted: Sql, arcs: dict[int, Arcs], carried: list[Sql]) -> Sql:
+    data, features = placed.data, list(arcs)
+    # Where a column is cheap to read again, a scan for each predictor beats a join that repeats each row.
+    count = min(len(features), _MOST_SCANS) if data.can_update and placed.is_table else 1
+    return render(
+        "train/candidates",
+        data.dialect,
+        scanned=placed.keyed([*data.words, *names(*(f"x{feature}" for feature in features)), *carried]),
+        wanted=wanted,
+        scans=[_scan(data, {feature: arcs[feature] for feature in features[first::count]}) for first in range(count)],
+        carried=carried,
+    )
+
+
+def _scan(data: Dataset, wanted: dict[int, Arcs]) -> dict[str, Sql]:
+    fields = [data.finest.fields[feature] for feature in wanted]
+    conditions = [f"z.feature IN ({', '.join(map(str, wanted))})"]
+    # If all nodes want the same few bins, such as the outer two, most rows can be ruled out before the join.
+    whole = [_tested(arcs.united(np.arange(len(arcs.first)), np.zeros(1, np.intp))) for arcs in wanted.values()]
+    if sum(arc["length"][0] for arc in whole) < _FEW_BINS * _CODES:
+        tests = (
+            f"(((w.{data.words[field.word]} >> {field.shift}) + {arc['turn'][0]}) & {field.mask}) < {arc['length'][0]}"
+            for field, arc in zip(fields, whole, strict=True)
+        )
+        conditions.append(f"({' OR '.join(tests)})")
+    return {
+        "word": choice("z.word", {field.word: f"w.{data.words[field.word]}" for field in fields}),
+        "code": data.dialect.bits(Sql("word"), Sql("shift" if fields[1:] else fields[0].shift), _CODES - 1),
+        "field": Sql("z.field" if fields[1:] else fields[0].mask << fields[0].shift),
+        "value": choice("z.feature", {feature: f"w.x{feature}" for feature in wanted}),
+        "condition": Sql(" AND ".join(conditions)),
+    }

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from medtree_sql.training.candidates import Whereabouts
+from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.placement import Placed
-from medtree_sql.training.zoom import Histograms, refine
+from medtree_sql.training.zoom import Entries, Histograms, Zoom
 from medtree_sql.tree.codings import Splits
 from medtree_sql.tree.search.histogram import TIE, Histogram, ranks, sum_by
 from medtree_sql.tree.search.rule import UNPLACED, Found, Frontier, SplitRule
@@ -51,82 +52,76 @@ class Division:
         return Histogram(len(self.nodes), 0, False, self.parent, child, size[None]).best(size)[1] - self.first_child
 
 
-def choose(
-    placed: Placed, where: Whereabouts, rule: SplitRule, frontier: Frontier, coarse: list[Histogram]
-) -> Division:
-    data = placed.data
-    histograms = dict(enumerate(coarse))
-    found = {f: rule.search(f, data.codings[f].scale, histogram, frontier) for f, histogram in histograms.items()}
-    options, names = data.roles.options, [feature.name for feature in data.roles.features]
-    first_split = options.first_split if frontier.depth == 0 else None
-    exact = np.ones((len(found), len(frontier)), bool)
-    if data.grids:
-        is_small = data.census.rows.sum() <= _EXACT_SCORES_UP_TO
+class Choice:
+    """The search for the splits of a frontier. It is shown every predictor's histogram, and then makes its division."""
+
+    def __init__(self, data: Dataset, rule: SplitRule, frontier: Frontier) -> None:
+        self._data, self._rule, self._frontier = data, rule, frontier
+        self.histograms, self._finest, self._found = Histograms(), Histograms(), dict[int, Found]()
+        options, names = data.roles.options, [feature.name for feature in data.roles.features]
+        self._forced = names.index(options.first_split) if options.first_split and frontier.depth == 0 else None
+        self._every_score = (frontier.tree % data.trees == 0) & (data.census.rows.sum() <= _EXACT_SCORES_UP_TO)
         # A forced split and ID3's least gain depend on the scores at the root of predictors that do not win there.
-        every_score = (frontier.tree % data.trees == 0) & is_small
-        every_score |= frontier.depth == 0 and bool(first_split or options.min_gain)
+        self._every_score |= frontier.depth == 0 and bool(options.first_split or options.min_gain)
 
-        def bar(feature: int, best: np.ndarray) -> np.ndarray:
-            wanted = np.where(every_score, found[feature].score, best)
-            return np.maximum(wanted, 0 if first_split else frontier.noise) * (1 - 4 * TIE)
+    def consider(self, feature: int, histogram: Histogram) -> None:
+        self.histograms[feature] = self._finest[feature] = histogram
+        self._found[feature] = self._rule.search(feature, self._data.codings[feature].scale, histogram, self._frontier)
 
-        def promising(finer: Histograms) -> dict[int, np.ndarray]:
-            for feature, histogram in finer.items():
-                if histogram is not histograms[feature]:
-                    found[feature] = rule.search(feature, "values", histogram, frontier).at_least(found[feature])
-                    histograms[feature] = histogram
-            best = _eligible(found).max(axis=0)
-            return {feature: found[feature].promising(bar(feature, best)) for feature in finer}
+    def _stacked(self, figure: str) -> np.ndarray:
+        return np.stack([getattr(self._found[feature], figure) for feature in range(len(self._found))])
 
-        refine(placed, where, {grid.index: coarse[grid.index] for grid in data.grids}, promising, data.statistics)
-        best = _eligible(found).max(axis=0)
-        for grid in data.grids:
-            exact[grid.index] = found[grid.index].score >= bar(grid.index, best)
-    eligible = _eligible(found)
-    best = eligible.max(axis=0)
-    feature = np.where(np.isfinite(best), (eligible >= best - TIE * np.abs(best)).argmax(axis=0), -1)
-    forced = np.isfinite(found[names.index(first_split)].score) if first_split else np.zeros(len(frontier), bool)
-    feature[forced] = names.index(first_split) if first_split else -1
-    nodes = np.flatnonzero(feature >= 0)
-    scores, details, improvements = (
-        np.stack([getattr(one, name)[nodes] for one in found.values()]) for name in ("score", "detail", "improvement")
-    )
-    splits, branches, children = _divide(placed, feature, histograms, found)
-    unplaced = frontier.totals[:, nodes] - sum_by(np.repeat(np.arange(len(nodes)), branches), children, len(nodes))
-    unplaced *= unplaced[0] > 0.5
-    improvement = improvements[feature[nodes], np.arange(len(nodes))]
-    return Division(
-        nodes,
-        splits,
-        branches,
-        children,
-        unplaced,
-        improvement,
-        forced[nodes],
-        Scores(scores, details, exact[:, nodes]),
-    )
+    def _eligible(self) -> np.ndarray:
+        return np.where(self._stacked("acceptable"), self._stacked("score"), -np.inf)
 
+    def _bars(self) -> np.ndarray:
+        """Predictors by nodes: the score that a cut must be able to reach, to be worth looking for."""
+        wanted = np.where(self._every_score, self._stacked("score"), self._eligible().max(axis=0))
+        return np.maximum(wanted, self._frontier.noise if self._forced is None else 0) * (1 - 4 * TIE)
 
-def _eligible(found: dict[int, Found]) -> np.ndarray:
-    return np.stack([np.where(one.acceptable, one.score, -np.inf) for one in found.values()])
+    def _promising(self, finer: Histograms) -> Entries:
+        for feature, histogram in finer.items():
+            if histogram is not self._finest[feature]:
+                found = self._rule.search(feature, "values", histogram, self._frontier)
+                self._finest[feature], self._found[feature] = histogram, found.at_least(self._found[feature])
+        bars = self._bars()
+        return {feature: self._found[feature].promising(bars[feature]) for feature in finer}
 
+    def division(self, placed: Placed, where: Whereabouts) -> Division:
+        frontier, binned = self._frontier, [grid.index for grid in self._data.grids]
+        exact = np.ones((len(self._found), len(frontier)), bool)
+        if binned:
+            Zoom(placed, where, self._promising, self._data.statistics).refine({f: self.histograms[f] for f in binned})
+            exact[binned] = (self._stacked("score") >= self._bars())[binned]
+        eligible = self._eligible()
+        best = eligible.max(axis=0)
+        feature = np.where(np.isfinite(best), (eligible >= best - TIE * np.abs(best)).argmax(axis=0), -1)
+        forced = np.zeros(len(frontier), bool)
+        if self._forced is not None:
+            forced = np.isfinite(self._found[self._forced].score)
+            feature[forced] = self._forced
+        nodes = np.flatnonzero(feature >= 0)
+        splits, branches, children = self._divide(feature)
+        unplaced = frontier.totals[:, nodes] - sum_by(np.repeat(np.arange(len(nodes)), branches), children, len(nodes))
+        unplaced *= unplaced[0] > 0.5
+        improvement = self._stacked("improvement")[feature[nodes], nodes]
+        scores = Scores(self._stacked("score")[:, nodes], self._stacked("detail")[:, nodes], exact[:, nodes])
+        return Division(nodes, splits, branches, children, unplaced, improvement, forced[nodes], scores)
 
-def _divide(
-    placed: Placed, feature: np.ndarray, histograms: Histograms, found: dict[int, Found]
-) -> tuple[list[Splits], np.ndarray, np.ndarray]:
-    number = ranks(feature >= 0)
-    branches = np.zeros(number.max(initial=-1) + 1, np.intp)
-    splits, parts = [], []
-    for chosen in np.unique(feature[feature >= 0]).tolist():
-        entries = histograms[chosen].entries_of(np.flatnonzero(feature == chosen))
-        part, branch = histograms[chosen].select(entries), found[chosen].branches(entries)
-        batch = placed.data.codings[chosen].splits(part, branch).renumbered(number)
-        branches[batch.node] = batch.table.max(axis=1) + 1
-        splits.append(batch)
-        parts.append((part, branch))
-    first, children = np.cumsum(branches) - branches, np.zeros((len(histograms[0].stats), branches.sum()))
-    for part, branch in parts:
-        # Unplaced entries fall into one more cell, which is dropped.
-        child = np.where(branch == UNPLACED, children.shape[1], first[number[part.node]] + branch)
-        children += sum_by(child, part.stats, children.shape[1] + 1)[:, :-1]
-    return splits, branches, children
+    def _divide(self, feature: np.ndarray) -> tuple[list[Splits], np.ndarray, np.ndarray]:
+        number = ranks(feature >= 0)
+        branches = np.zeros(number.max(initial=-1) + 1, np.intp)
+        splits, parts = [], []
+        for chosen in np.unique(feature[feature >= 0]).tolist():
+            entries = self._finest[chosen].entries_of(np.flatnonzero(feature == chosen))
+            part, branch = self._finest[chosen].select(entries), self._found[chosen].branches(entries)
+            batch = self._data.codings[chosen].splits(part, branch).renumbered(number)
+            branches[batch.node] = batch.table.max(axis=1) + 1
+            splits.append(batch)
+            parts.append((part, branch))
+        first, children = np.cumsum(branches) - branches, np.zeros((len(self._frontier.totals), branches.sum()))
+        for part, branch in parts:
+            # Unplaced entries fall into one more cell, which is dropped.
+            child = np.where(branch == UNPLACED, children.shape[1], first[number[part.node]] + branch)
+            children += sum_by(child, part.stats, children.shape[1] + 1)[:, :-1]
+        return splits, branches, children

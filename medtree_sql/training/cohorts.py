@@ -14,7 +14,7 @@ from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.histograms import Tally, histograms
 from medtree_sql.training.lookups import choice
 from medtree_sql.training.moves import Columns, Move
-from medtree_sql.training.placement import Holders, Placed
+from medtree_sql.training.placement import Holders, Placed, Take
 from medtree_sql.training.queries import names, sums_query
 from medtree_sql.tree.search.histogram import Histogram, ranks
 
@@ -84,7 +84,7 @@ class Cohorts(Placed):
         """Rules with these nodes' tests, padded with -1, and a number whose digits are their outcomes."""
         dialect, counts = self.data.dialect, (nodes >= 0).sum(axis=1, dtype=np.int32)
         columns: Columns = {"tests": counts}
-        terms, rest = [], ""
+        terms, rest = list[str](), ""
         for number in reversed(range(max(counts.max(), 1))):
             more, digit = move.tests_of(nodes[:, number], "r0", f"t{number}_")
             columns |= more
@@ -119,7 +119,7 @@ class Cohorts(Placed):
         everything = [(Sql("p0 AS p"), Sql("1 = 1"))]
         return render("train/lanes", self.data.dialect, placed=self.relation, lanes=everything, carried=columns)
 
-    def histograms(self, slots: int, mask: int = 1) -> list[Histogram]:
+    def histograms(self, slots: int, take: Take, mask: int = 1) -> None:
         """Sums are taken in buckets, of which each slot's are added up."""
         session, lanes = self.data.session, self.lanes
         is_active = (self.positions & mask) == mask
@@ -141,15 +141,14 @@ class Cohorts(Placed):
             columns |= {f"held{fold}": np.ascontiguousarray(held[:, fold]) for fold in range(1, lanes)}
             tallies[choice("w.fold", {fold: f"m.held{fold}" for fold in range(1, lanes)})] = slots
 
-        def combine(buckets: Histogram, held_out: Histogram | None = None) -> Histogram:
-            return buckets.gathered(bucket, slot, slots, held_out)
+        def add_up(feature: int, buckets: Histogram, held_out: Histogram | None = None) -> None:
+            take(feature, buckets.gathered(bucket, slot, slots, held_out))
 
         uploaded = session.upload(columns)
         taken = [Sql(f"{value} AS slot{number}") for number, value in enumerate(tallies)]
         tally = Tally(self._joined(uploaded, taken, self._summed), list(tallies.values()), False)
-        found = histograms(self.data, tally, self.terms, self.measures, combine)
+        histograms(self.data, tally, self.terms, self.measures, add_up)
         session.drop(uploaded)
-        return found
 
 
 def _distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,11 +11,11 @@ from medtree_sql.db.session import Arrays, Session
 from medtree_sql.db.source import Source
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.census import Census, take_census
-from medtree_sql.training.profile import Coder, Profiler
+from medtree_sql.training.profile import Coder, Profiler, bin_bits
 from medtree_sql.training.queries import names
 from medtree_sql.training.roles import Roles
 from medtree_sql.training.rows import Reader, Rows
-from medtree_sql.tree.codings import GRID_BITS, Coding, Grid
+from medtree_sql.tree.codings import Coding, Grid
 from medtree_sql.tree.search.histogram import sum_by
 
 # Predictors share one GROUP BY while their codes fit in this many bits.
@@ -79,7 +79,7 @@ class Dataset:
         coded = Profiler(self._reader, self.rows, self.census, self._coder, group).codings()
         self.codings: list[Coding] = [coding for coding, _ in coded]
         self.packs, self.fields = packed([coding.size for coding in self.codings])
-        self.finest, self.grid_bits = self, GRID_BITS
+        self.finest = self
         self.words = names(*(f"k{word}" for word in range(self.packs[-1].field.word + 1)))
         keys = {name: self._word(word, [code for _, code in coded]) for word, name in enumerate(self.words)}
         keys |= {Sql(f"x{grid.index}"): self.dialect.double(Sql(f"r.x{grid.index}")) for grid in self.grids}
@@ -107,12 +107,12 @@ class Dataset:
         twin.session = session
         return twin
 
-    def coarsened(self, bits: int) -> "Dataset":
-        """The same data, with only the highest bits of each binned predictor's code in use."""
-        twin, finest = copy(self), self.finest
-        twin.grid_bits, twin.codings, twin.fields = bits, list(finest.codings), list(finest.fields)
-        for grid in finest.grids:
-            field = finest.fields[grid.index]
+    def coarsened(self, rows: float) -> "Dataset":
+        """The same data, with no more of each binned predictor's highest bits in use than suit nodes of this size."""
+        twin = copy(self)
+        twin.codings, twin.fields = list(self.codings), list(self.fields)
+        for grid in self.grids:
+            field, bits = self.fields[grid.index], min(grid.bits, bin_bits(rows))
             twin.codings[grid.index] = grid.coarsened(bits)
             twin.fields[grid.index] = Field(field.word, field.shift + field.bits - bits, bits)
         twin.packs = [

@@ -9,15 +9,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from medtree_sql.db.session import Session
 from medtree_sql.training.candidates import Whereabouts
 from medtree_sql.training.choosing import Division
 from medtree_sql.training.moves import Move, Tests, relabelled
-from medtree_sql.training.placement import Placed
-from medtree_sql.training.stand_ins import PENDING, StandIns, find_stand_ins, sides
+from medtree_sql.training.placement import Placed, Take
+from medtree_sql.training.stand_ins import PENDING, StandIns, StandInSearch, sides
 from medtree_sql.tree.search.criteria import Criterion
 from medtree_sql.tree.search.histogram import Histogram, ranks
 
+# Of two children that are about even, the first is scanned. Trees that split alike then scan the same rows.
+_FIRST_CHILD_FAVOUR = 0.7
 _WAITING = 3  # a node's position for pending rows, counted from its first
 
 
@@ -49,7 +50,9 @@ class Descent:
         self.children = np.flatnonzero(self.number[division.parent] >= 0)
         self.parent = self.number[division.parent[self.children]]
         self.first = division.first_child[chosen]
-        self.largest = division.largest(division.children[0])[chosen]
+        sizes = division.children[0].copy()
+        sizes[division.first_child] *= _FIRST_CHILD_FAVOUR
+        self.largest = division.largest(sizes)[chosen]
         self.slots = division.branches[chosen] - 1 + waits
         self.base = 2 * (np.cumsum(self.slots) - self.slots)
         self.end = 2 * int(self.slots.sum())  # where rows rest that have reached a leaf in one of their trees
@@ -65,22 +68,17 @@ class Descent:
         base = np.append(self.base, self.end)[node[kept]]
         move = Move(standing.placed.data, standing.position[kept], base, node[kept], tests, unplaced)
         self.placed = standing.placed.moved(move).stored()
-        self.scanned = self.placed.histograms(self.end // 2)
 
     def _by_offset(self, tests: Tests) -> Tests:
         return relabelled(tests, self.offset, self.first)
 
-    def stand_ins(
-        self, session: Session, criterion: Criterion, parents: list[Histogram], wanted: np.ndarray
-    ) -> StandIns:
+    def scan(self, take: Take) -> None:
+        """Hand on each predictor's sums by slot."""
+        self.placed.histograms(self.end // 2, take)
+
+    def stand_in_search(self, wanted: np.ndarray) -> StandInSearch:
         """For the nodes `wanted` among those followed, all of which split in two."""
-        slots = 1 + self.waits
-        in_scanned = (wanted[:, None] * slots + np.arange(slots)).ravel()
         largest = self.largest[wanted]
-        sided = [
-            sides(criterion, parent.of_nodes(wanted), scanned.of_nodes(in_scanned), slots, largest == 1)
-            for parent, scanned in zip(parents, self.scanned, strict=True)
-        ]
         spots = [(0, largest), (1, 1 - largest), *[(_WAITING, np.full(len(wanted), PENDING))] * self.waits]
         where = Whereabouts(
             np.concatenate([self.base[wanted] + offset for offset, _ in spots]),
@@ -90,12 +88,15 @@ class Descent:
         primary = np.zeros(len(self.division.nodes), np.intp)
         for splits in self.division.splits:
             primary[splits.node] = splits.feature
-        return find_stand_ins(self.placed.on(session), where, sided, primary[self.chosen[wanted]]).renumbered(
-            wanted, len(self.chosen)
-        )
+        return StandInSearch(self.placed.data, where, primary[self.chosen[wanted]])
 
-    def settle(self, stand_ins: StandIns) -> np.ndarray:
-        """Send the waiting rows on. Gives the statistics, by followed node, of those that join the scanned child."""
+    def sided(self, criterion: Criterion, parent: Histogram, scanned: Histogram, wanted: np.ndarray) -> Histogram:
+        slots = 1 + self.waits
+        theirs = scanned.of_nodes((wanted[:, None] * slots + np.arange(slots)).ravel())
+        return sides(criterion, parent.of_nodes(wanted), theirs, slots, self.largest[wanted] == 1)
+
+    def settle(self, stand_ins: StandIns, scanned: dict[int, Histogram]) -> np.ndarray:
+        """Send the waiting rows on, and add to `scanned` those that join that child. Gives their statistics by node."""
         count = len(self.chosen)
         # They step back to an even position to join the largest child, and stay on an odd one to join the other.
         has_test = np.zeros(count, bool)
@@ -106,29 +107,34 @@ class Descent:
         base = np.concatenate([waiting - 1 + np.where(has_test, 0, self.default), position[count:]])
         node = np.concatenate([np.where(has_test, np.arange(count), -1), np.full(2 * count + 1, -1)])
         move = Move(self.placed.data, position, base, node, self._by_offset(stand_ins.tests), self.default)
-        self.placed = self.placed.moved(move)
-        joined = self.placed.histograms(2 * count, mask=_WAITING)
-        into = np.arange(4 * count) % (2 * count) // 2
-        self.scanned = [
-            scanned.select(np.flatnonzero(~scanned.node & 1)).then(more).gathered(np.arange(4 * count), into, count)
-            for scanned, more in zip(self.scanned, joined, strict=True)
-        ]
-        self.slots = self.slots - 1
-        return joined[0].totals[:, 1::2]
+        self.placed, self.slots = self.placed.moved(move), self.slots - 1
+        into, totals = np.arange(4 * count) % (2 * count) // 2, dict[int, np.ndarray]()
 
-    def onward(self, parents: list[Histogram], is_open: np.ndarray) -> tuple[np.ndarray, Standing, list[Histogram]]:
-        """The children that may split in their turn, where their rows stand, and their histograms."""
-        scanned = self.children[self.offset[self.children] > 0]
-        derived = self.first + self.largest
-        owner = np.repeat(np.arange(len(self.chosen)), self.slots)
-        histograms = [
-            parent.children(part, owner, is_open[scanned], is_open[derived])
-            for parent, part in zip(parents, self.scanned, strict=True)
-        ]
-        frontier = np.concatenate([scanned[is_open[scanned]], derived[is_open[derived]]])
+        def join(feature: int, more: Histogram) -> None:
+            placed = scanned[feature].select(np.flatnonzero(~scanned[feature].node & 1))
+            scanned[feature], totals[feature] = (
+                placed.then(more).gathered(np.arange(4 * count), into, count),
+                more.totals,
+            )
+
+        self.placed.histograms(2 * count, join, mask=_WAITING)
+        return totals[0][:, 1::2]
+
+    @property
+    def _scanned_and_derived(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.children[self.offset[self.children] > 0], self.first + self.largest
+
+    def onward(self, is_open: np.ndarray) -> tuple[np.ndarray, Standing]:
+        """The children that may split in their turn, and where their rows stand."""
+        frontier = np.concatenate([children[is_open[children]] for children in self._scanned_and_derived])
         number = np.full(len(is_open), -1)
         number[frontier] = np.arange(len(frontier))
         position, node = self.base[self.parent] + self.offset[self.children], number[self.children]
         if self.waits:
             position, node = np.concatenate([position, position + 2]), np.tile(node, 2)
-        return frontier, Standing(self.placed, np.append(position, self.end), np.append(node, -1)), histograms
+        return frontier, Standing(self.placed, np.append(position, self.end), np.append(node, -1))
+
+    def of_children(self, parent: Histogram, scanned: Histogram, is_open: np.ndarray) -> Histogram:
+        """The histogram of those same children."""
+        owner = np.repeat(np.arange(len(self.chosen)), self.slots)
+        return parent.children(scanned, owner, *(is_open[children] for children in self._scanned_and_derived))

@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from medtree_sql.config import FitOptions
 from medtree_sql.db.session import Session
-from medtree_sql.training.choosing import Division, choose
+from medtree_sql.training.choosing import Choice, Division
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.descent import Descent, Standing
 from medtree_sql.training.planting import plant
-from medtree_sql.training.profile import bin_bits
 from medtree_sql.training.stand_ins import StandIns
+from medtree_sql.training.zoom import Histograms
 from medtree_sql.tree.losses import Losses
 from medtree_sql.tree.search.cart import Cart
 from medtree_sql.tree.search.criteria import CLASS_CRITERIA, Pearson, SquaredError
@@ -75,11 +76,11 @@ class Grower:
         self.uses_surrogates = (
             self.options.family == "cart" and self.options.max_surrogates > 0 and len(data.codings) > 1
         )
-        placed = plant(data.coarsened(bin_bits(data.census.rows[groups].mean())), groups)
-        histograms = placed.histograms(count)
+        placed, found = plant(data.coarsened(data.census.rows[groups].mean()), groups), Histograms()
+        placed.histograms(count, found.__setitem__)
         roots = np.arange(count)
-        self.tree, self.parent, self.stats = roots, np.full(count, -1), histograms[0].totals
-        self.roots = [histogram.of_nodes(roots[:: data.trees]) for histogram in histograms]
+        self.tree, self.parent, self.stats = roots, np.full(count, -1), found[0].totals
+        self.roots = [found[feature].of_nodes(roots[:: data.trees]) for feature in range(len(found))]
         self.depth = np.zeros(count, np.intp)
         self.levels: list[Level] = []
         weighs = losses and not losses.are_plain
@@ -90,14 +91,19 @@ class Grower:
         is_open = self._may_split(self.stats, 0)
         self.ids = np.flatnonzero(is_open)
         self.standing = Standing(placed, 2 * roots + 1, ranks(is_open))
-        self.histograms: list[Histogram] = [histogram.of_nodes(self.ids) for histogram in histograms]
+        self.histograms = {feature: histogram.of_nodes(self.ids) for feature, histogram in found.items()}
 
     def grow(self, reached: Callable[[int], None]) -> Grown:
-        reached(0)
-        division = self._choose(self.data.session)
+        division = None
+        if len(self.ids):
+            reached(0)
+            choice = self._choice()
+            for feature, histogram in self.histograms.items():
+                choice.consider(feature, histogram)
+            division = self._division(choice, self.data.session)
+            del choice
         while division:
-            division = self._descend(division)
-            if division:
+            if division := self._descend(division):
                 reached(len(self.levels))
         self.standing.placed.drop()
         return Grown(self.groups, self.rule, self.levels, self.tree, self.parent, self.depth, self.stats, self.roots)
@@ -107,18 +113,17 @@ class Grower:
         is_open = (stats[0] > max(options.split_rows, 2 * options.leaf_rows) - 0.5) & (depth < options.depth)
         return is_open & (self.rule.criterion.centre(stats).max(axis=0) < 1 - 1e-13) if self.data.classes else is_open
 
-    def _choose(self, session: Session) -> Division | None:
-        """The splits of the nodes `ids`, if there are any."""
-        if not len(self.ids):
-            return None
+    def _choice(self) -> Choice:
+        """For the nodes `ids`."""
         tree, totals = self.tree[self.ids], self.stats[:, self.ids]
         group = tree // self.data.trees
         factors = None if self.class_factors is None else self.class_factors[:, group]
         noise = self.noise[group] * self.rule.criterion.weight(totals)
-        frontier = Frontier(int(self.depth[self.ids[0]]), tree, totals, noise, factors)
-        division = choose(
-            self.standing.placed.on(session), self.standing.whereabouts, self.rule, frontier, self.histograms
-        )
+        return Choice(self.data, self.rule, Frontier(int(self.depth[-1]), tree, totals, noise, factors))
+
+    def _division(self, choice: Choice, session: Session) -> Division | None:
+        self.histograms = choice.histograms
+        division = choice.division(self.standing.placed.on(session), self.standing.whereabouts)
         return division if len(division.nodes) else None
 
     def _descend(self, division: Division) -> Division | None:
@@ -139,43 +144,74 @@ class Grower:
         stand_ins, following = StandIns.none(len(ids)), None
         if len(followed):
             standing = self.standing.renumbered(ranks(np.isin(np.arange(len(self.ids)), division.nodes)))
-            self.histograms = [histogram.of_nodes(division.nodes[followed]) for histogram in self.histograms]
-            descent = Descent(self._coarsened(standing, children[0].mean()), division, followed, default, waits)
-            parents, wanted = self.histograms, np.flatnonzero(wants_stand_ins[followed])
-
-            def find_stand_ins(session: Session) -> None:
-                nonlocal stand_ins
-                found = descent.stand_ins(session, self.rule.criterion, parents, wanted)
-                stand_ins = found.renumbered(followed, len(ids))
-                if waits:
-                    to_smaller = descent.settle(found)
-                    children[:, descent.first + 1 - descent.largest] += to_smaller
-                    children[:, descent.first + descent.largest] += division.unplaced[:, followed] - to_smaller
-
-            def go_on(session: Session) -> None:
-                nonlocal following
-                onward, self.standing, self.histograms = descent.onward(parents, self._may_split(children, depth))
-                self.ids = first_id + onward
-                following = self._choose(session)
-
-            steps = [find_stand_ins, go_on] if len(wanted) else [go_on]
-            # Unless rows wait for the surrogates, the next level does not depend on them.
-            if self.data.is_large and not waits:
-                self.data.session.overlapped(lambda session, step: steps[step](session), len(steps))
-            else:
-                for step in steps:
-                    step(self.data.session)
+            data = standing.placed.data.coarsened(children[0].mean())
+            descent = Descent(
+                replace(standing, placed=replace(standing.placed, data=data)), division, followed, default, waits
+            )
+            wanted = np.flatnonzero(wants_stand_ins[followed])
+            found, following = (self._follow_waiting if waits else self._follow)(descent, wanted, children)
+            stand_ins = found.renumbered(followed[wanted], len(ids))
         self.levels.append(Level(ids, first_id + division.first_child, division, stand_ins, default))
         return following
 
-    def _coarsened(self, standing: Standing, rows: float) -> Standing:
-        """With bins that suit nodes of so many rows, here and in the histograms."""
-        data, bits = standing.placed.data, bin_bits(rows)
-        if not data.grids or bits >= data.grid_bits:
-            return standing
-        for grid in data.grids:
-            self.histograms[grid.index] = self.histograms[grid.index].coarsened(grid.bits - bits)
-        return replace(standing, placed=replace(standing.placed, data=data.coarsened(bits)))
+    def _follow(self, descent: Descent, wanted: np.ndarray, children: np.ndarray) -> tuple[StandIns, Division | None]:
+        """The surrogates and the next splits, which do not depend on each other, so are sought side by side."""
+        search, is_open = descent.stand_in_search(wanted), self._go_onward(descent, children)
+        choice = self._choice()
+
+        def take(feature: int, scanned: Histogram) -> None:
+            parent = self._parents(descent, feature, scanned)
+            if len(wanted):
+                search.consider(feature, descent.sided(self.rule.criterion, parent, scanned, wanted))
+            if len(self.ids):
+                choice.consider(feature, descent.of_children(parent, scanned, is_open))
+
+        def finish(session: Session, step: int) -> Any:
+            if step == 0:
+                return search.result(descent.placed.on(session)) if len(wanted) else StandIns.none(0)
+            return self._division(choice, session) if len(self.ids) else None
+
+        descent.scan(take)
+        session = self.data.session
+        stand_ins, division = (
+            session.overlapped(finish, 2) if self.data.is_large else (finish(session, i) for i in (0, 1))
+        )
+        return stand_ins, division
+
+    def _follow_waiting(
+        self, descent: Descent, wanted: np.ndarray, children: np.ndarray
+    ) -> tuple[StandIns, Division | None]:
+        """The same, where some rows must go by the surrogates before the children are known."""
+        search, parents, scanned = descent.stand_in_search(wanted), Histograms(), Histograms()
+
+        def take(feature: int, sums: Histogram) -> None:
+            parents[feature], scanned[feature] = self._parents(descent, feature, sums), sums
+            search.consider(feature, descent.sided(self.rule.criterion, parents[feature], sums, wanted))
+
+        descent.scan(take)
+        stand_ins = search.result(descent.placed)
+        to_smaller = descent.settle(stand_ins.renumbered(wanted, len(descent.chosen)), scanned)
+        children[:, descent.first + 1 - descent.largest] += to_smaller
+        children[:, descent.first + descent.largest] += descent.division.unplaced[:, descent.chosen] - to_smaller
+        is_open = self._go_onward(descent, children)
+        if not len(self.ids):
+            return stand_ins, None
+        choice = self._choice()
+        for feature in list(parents):
+            choice.consider(feature, descent.of_children(parents.pop(feature), scanned.pop(feature), is_open))
+        return stand_ins, self._division(choice, self.data.session)
+
+    def _go_onward(self, descent: Descent, children: np.ndarray) -> np.ndarray:
+        """Make the frontier of the children that may split. Gives which they are."""
+        is_open = self._may_split(children, len(self.levels) + 1)
+        onward, self.standing = descent.onward(is_open)
+        self.ids = len(self.tree) - len(is_open) + onward
+        return is_open
+
+    def _parents(self, descent: Descent, feature: int, scanned: Histogram) -> Histogram:
+        """Take over a predictor's histogram of the nodes followed, in bins like their children's."""
+        parents = self.histograms.pop(feature).of_nodes(descent.division.nodes[descent.chosen])
+        return parents if parents.size == scanned.size else parents.coarsened(scanned.size)
 
     def _wants_stand_ins(self, division: Division, tree: np.ndarray) -> np.ndarray:
         """A main tree keeps surrogates everywhere; a fold's tree, only where its split may not place a row."""

@@ -26,29 +26,29 @@ class Tally(NamedTuple):
 
 
 def histograms(
-    data: Dataset, tally: Tally, terms: dict[Sql, Sql], measures: list[Sql], combine: Callable[..., Histogram]
-) -> list[Histogram]:
-    """For each predictor, what `combine` makes of its histograms by each kind of slot."""
+    data: Dataset, tally: Tally, terms: dict[Sql, Sql], measures: list[Sql], take: Callable[..., None]
+) -> None:
+    """Call `take` with each predictor and its histograms by each kind of slot, in any order and on any thread."""
     dialect, packs, kinds = data.dialect, data.packs, range(len(tally.slots))
     named_once = not (data.session.can_store and dialect.shares_ctes)
     bits = max(pack.field.bits for pack in packs)
     values = {"tallies": len(kinds), "classes": data.classes, "bits": bits, "carried": [*data.words, *measures]}
-    select = render("train/based", dialect, rows=tally.rows, **values)
+    cast = dialect.integer if max(tally.slots) * max(data.classes, 1) << bits < 2**31 else dialect.bigint
+    select = render("train/based", dialect, rows=tally.rows, cast=cast, **values)
     most_reads = _PACKS_PER_QUERY if named_once else _PACKS_WORTH_A_COPY if tally.is_cheap else 1
     based = data.session.store(select) if len(packs) * len(kinds) > most_reads else Sql(f"({select})")
     step = _PACKS_PER_OVERLAPPED_QUERY if data.can_update and data.is_large else _PACKS_PER_QUERY
 
-    def of_packs(session: Session, number: int) -> dict[int, Histogram]:
-        some, found = packs[number * step : (number + 1) * step], dict[int, Histogram]()
+    def of_packs(session: Session, number: int) -> None:
+        some = packs[number * step : (number + 1) * step]
         parts = iter(_fetch(data.on(session), based, list(product(some, kinds)), summed(terms), named_once))
         for pack in some:
             margins = [_margins(data, pack, bits, next(parts), slots) for slots in tally.slots]
-            found |= {feature: combine(*(margin[feature] for margin in margins)) for feature in pack.features}
-        return found
+            for feature in pack.features:
+                take(feature, *(margin[feature] for margin in margins))
 
-    found = {f: sums for part in data.session.overlapped(of_packs, -(-len(packs) // step)) for f, sums in part.items()}
+    data.session.overlapped(of_packs, -(-len(packs) // step))
     data.session.drop(based)
-    return [found[feature] for feature in range(len(data.codings))]
 
 
 def _fetch(

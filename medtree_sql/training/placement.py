@@ -1,6 +1,6 @@
 """Where each row stands in the trees. This stays in the database; only rules go in, and only sums come out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from medtree_sql.tree.search.histogram import Histogram
 
 # Setting a column in place costs about twice as much as copying it.
 CARRIED_WORTH_AN_UPDATE = 4
+Take = Callable[[int, Histogram], None]
 
 
 class Holders(NamedTuple):
@@ -105,10 +106,10 @@ class Placed:
             lanes.append((Sql(first.format(lane)), Sql(" AND ".join(conditions) or "1 = 1")))
         return render("train/lanes", self.data.dialect, placed=self.relation, lanes=lanes, carried=columns)
 
-    def histograms(self, slots: int, mask: int = 1) -> list[Histogram]:
-        """For each predictor, the sums by slot and code, at the positions that have all the bits of `mask` set."""
+    def histograms(self, slots: int, take: Take, mask: int = 1) -> None:
+        """Hand on each predictor's sums by slot and code, at the positions that have all the bits of `mask` set."""
         tally = Tally(self._in_training("p{} >> 1 AS slot0", self._summed, mask), [slots], self.is_table)
-        return histograms(self.data, tally, self.terms, self.measures, lambda sums: sums)
+        histograms(self.data, tally, self.terms, self.measures, take)
 
     @property
     def _summed(self) -> list[Sql]:

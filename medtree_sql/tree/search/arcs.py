@@ -31,9 +31,9 @@ class Arcs:
         first = wanted.code[following[end]]
         return cls(histogram.size, first, ((wanted.code[end] - first) % histogram.size + 1) * (wanted.counts > 0))
 
-    @property
-    def is_wanted(self) -> np.ndarray:
-        return self.length > 0
+    def finer(self, scale: int) -> "Arcs":
+        """With each code divided into so many."""
+        return Arcs(self.size * scale, self.first * scale, self.length * scale)
 
     def united(self, items: np.ndarray, starts: np.ndarray) -> "Arcs":
         """An arc that covers each run of these items, measured from the middle of what the longest leaves out."""
@@ -41,9 +41,9 @@ class Arcs:
         longest = np.maximum.reduceat(length * self.size + first, starts)
         opposite = longest % self.size + (longest // self.size + self.size) // 2
         ahead = (first - np.repeat(opposite, counts)) % self.size
-        low = np.minimum.reduceat(np.where(length > 0, ahead, self.size), starts)
-        high = np.maximum.reduceat(np.where(length > 0, ahead + length, 0), starts)
-        return Arcs(self.size, (opposite + low) % self.size, np.clip(high - low, 0, self.size))
+        low = np.minimum.reduceat(ahead, starts)
+        high = np.maximum.reduceat(ahead + length, starts)
+        return Arcs(self.size, (opposite + low) % self.size, np.minimum(high - low, self.size))
 
     def covered(self, histogram: Histogram) -> np.ndarray:
         """The entries on the arcs of their nodes."""

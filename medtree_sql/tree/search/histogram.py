@@ -12,7 +12,7 @@ TIE = 1e-9
 _SPARSE = 16
 
 
-def _distinct(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def distinct(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted distinct keys, all below `size`, and where each key stands among them."""
     if size > _SPARSE * len(keys) + 4096:
         return np.unique(keys, return_inverse=True)
@@ -28,7 +28,7 @@ def sums_at(
     keys: np.ndarray, size: int, add_up: Callable[[np.ndarray, int], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sorted keys, all below `size`, that have rows, and their sums. `add_up` takes an index and its size."""
-    found, index = _distinct(keys, size) if size > 2 * len(keys) else (None, keys)
+    found, index = distinct(keys, size) if size > 2 * len(keys) else (None, keys)
     sums = add_up(index, size if found is None else len(found))
     kept = np.flatnonzero(sums[0] > 0.5)
     return kept if found is None else found[kept], sums if len(kept) == sums.shape[1] else sums.take(kept, axis=1)
@@ -187,9 +187,9 @@ class Histogram:
             stats=np.concatenate([self.stats, other.stats], axis=1),
         )
 
-    def coarsened(self, bits: int) -> "Histogram":
-        """With the lowest bits of the codes dropped."""
-        coarse = replace(self, size=self.size >> bits, code=self.code >> bits)
+    def coarsened(self, size: int) -> "Histogram":
+        """With the lowest bits of the codes dropped, to leave so many."""
+        coarse = replace(self, size=size, code=self.code >> (self.size.bit_length() - size.bit_length()))
         begins = np.ones(len(self), bool)
         np.not_equal(coarse.code[1:], coarse.code[:-1], out=begins[1:])
         begins[self.starts] = True
