@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -51,16 +52,25 @@ def measure(
     groups, cases = _store_cases(forest, kept, factors, trees, centres)
     progress("Finding percentiles", 0.3)
     percents = {10.0, 25.0, 50.0, 75.0, 90.0} | ({options.k} if options.limit_rule == "percentile" else set())
-    samples = _samples(session, cases, groups, [node.id for _, node in leaves], centres, percents)
-    wholes = [pooled(samples[g].money for g in member) for member in members]
-    overall = pooled(wholes)
-    limits = [figures.upper_limit(sample, wholes[trees[g]].n, options) for g, sample in enumerate(samples)]
-    over = _over_limit(session, cases, [cap for cap, _ in limits])
-    rows = [figures.group_figures(*each, overall.mean, options) for each in zip(samples, limits, over, strict=True)]
-    progress("Ranking the payments", 0.55)
-    ranks, quantiles = _ranks(session, cases, [whole.n for whole in wholes])
-    progress("Breaking payment down", 0.85)
-    breakdowns = break_down(session, cases, factors, wholes, options.fewest_in_a_cell)
+    sums = _moments(session, cases, groups)
+    sizes = [sum(sums[g][0] for g in member) for member in members]
+
+    def of_groups(session: Session) -> Any:
+        samples = _samples(session, cases, sums, [node.id for _, node in leaves], centres, percents)
+        wholes = [pooled(samples[g].money for g in member) for member in members]
+        overall = pooled(wholes)
+        limits = [figures.upper_limit(sample, sizes[trees[g]], options) for g, sample in enumerate(samples)]
+        over = _over_limit(session, cases, [cap for cap, _ in limits])
+        rows = [figures.group_figures(*each, overall.mean, options) for each in zip(samples, limits, over, strict=True)]
+        progress("Breaking payment down", 0.7)
+        return samples, overall, over, rows, break_down(session, cases, factors, wholes, options.fewest_in_a_cell)
+
+    def of_ranks(session: Session) -> Any:
+        ranks, quantiles = _ranks(session, cases, sizes)
+        return [figures.kruskal_wallis([(sums[g][0], *ranks[g]) for g in member]) for member in members], quantiles
+
+    found = session.overlapped(lambda session, step: (of_groups, of_ranks)[step](session), 2)
+    (samples, overall, over, rows, breakdowns), (tests, quantiles) = found
     session.drop(cases, groups)
 
     fewest = options.fewest_in_a_sum
@@ -75,7 +85,7 @@ def measure(
             totals(member, (rows[g].excess for g in member), sum(over[g][0] for g in member if not rows[g].excess)),
             tuple(rows[g] for g in member),
             breakdowns[index],
-            *figures.kruskal_wallis([(samples[g].money.n, ranks[g][0], ranks[g][1]) for g in member]),
+            *tests[index],
             quantiles=tuple(quantiles[index]),
         )
         for index, (tree, member) in enumerate(zip(forest.trees, members, strict=True))
@@ -104,17 +114,21 @@ def _store_cases(
     return groups, session.store(query)
 
 
+def _moments(session: Session, cases: Sql, groups: Sql) -> dict[int, tuple[Any, ...]]:
+    dialect = session.dialect
+    query = render("payments/moments", dialect, cases=cases, groups=groups, log_x=dialect.ln(Sql("c.x")))
+    return {int(g): (int(n), *map(float, rest)) for g, n, *rest in session.rows(query)}
+
+
 def _samples(
     session: Session,
     cases: Sql,
-    groups: Sql,
+    sums: dict[int, tuple[Any, ...]],
     leaves: list[int],
     centres: list[tuple[float, float]],
     percents: set[float],
 ) -> list[Sample]:
     dialect = session.dialect
-    query = render("payments/moments", dialect, cases=cases, groups=groups, log_x=dialect.ln(Sql("c.x")))
-    sums = {int(g): (int(n), *map(float, rest)) for g, n, *rest in session.rows(query)}
     positions = [{p: figures.position(int(sums[g][0]), p) for p in percents} for g in range(len(leaves))]
     places = (g * _STRIDE + at for g, of_group in enumerate(positions) for each in of_group.values() for at in each[:2])
     wanted = _upload_places(session, places)

@@ -9,7 +9,7 @@ import numpy as np
 from medtree_sql.sql.render import Sql
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.lookups import blobs, choice
-from medtree_sql.tree.codings import Grid, Splits
+from medtree_sql.tree.codings import Grid, Splits, Values
 from medtree_sql.tree.search.rule import UNPLACED
 
 # A node's own split first, then its surrogates by rank. Each rank has a batch for each predictor.
@@ -85,7 +85,10 @@ class Move:
             is_only = self._last_rank[node] == 0
             for branches, chosen, bits in ((sure, is_only, self.bits), (passing, ~is_only, self._passing_bits)):
                 if chosen.any():
-                    branches[node[chosen]] = blobs(table[chosen], data.dialect.entry_width(bits))
+                    tables, which = table[chosen], np.arange(chosen.sum())
+                    if isinstance(coding, Values) and splits.threshold is not None:
+                        tables, which = coding.by_code(tables, splits.threshold[chosen])
+                    branches[node[chosen]] = blobs(tables, data.dialect.entry_width(bits))[which]
         return {"source": source, "shift": shift, "mask": mask, "cut": cut, "sure": sure, "passing": passing}
 
     @cached_property

@@ -27,10 +27,10 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
     session, dialect = data.session, data.dialect
     terms = {alias: data.rows.terms[alias] for alias in data.growth_sums}
     rows = int(data.census.stored[groups].sum())
-    # A combination that occurs in most folds makes about as many rows by tree as it did by fold, and copies take fewer
-    # statements than cohorts. Small trees agree too little for cohorts to help.
+    # Copies take fewer statements than cohorts, and small trees agree too little for cohorts to help. A combination
+    # that occurs in most folds makes about as many rows by tree as it did by fold.
     is_small = rows < max(SMALL_TABLE, SMALL_GROUP * len(groups))
-    suits_copies = is_small or rows < WELL_COMPRESSED * data.census.rows[groups].sum()
+    suits_copies = is_small or (not data.can_update and rows < WELL_COMPRESSED * data.census.rows[groups].sum())
     if data.trees > 1 and (suits_copies or not (session.can_store and dialect.shares_ctes)):
         roots = upload_roots(data, groups, np.arange(len(groups)))
         trees = session.upload({"t": np.arange(data.trees, dtype=np.int32)})

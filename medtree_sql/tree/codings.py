@@ -24,7 +24,7 @@ class Splits:
 
     feature: int
     node: np.ndarray
-    table: np.ndarray  # nodes by codes: the branch, or UNPLACED
+    table: np.ndarray  # nodes by codes, or by sides of the threshold: the branch, or UNPLACED
     threshold: np.ndarray | None = None
 
     @property
@@ -135,17 +135,13 @@ class Bands(Coding):
 
 
 class Ordered(Coding):
-    """A number that may be cut between any two of its values."""
+    """A number that may be cut between any two of its values. Its tables have NULL and the two sides, not codes."""
 
     scale = "values"
 
     @abstractmethod
     def _bounds(self, histogram: Histogram, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The greatest value of each entry, and the least of the next."""
-
-    @abstractmethod
-    def _is_above(self, threshold: np.ndarray) -> np.ndarray:
-        """Thresholds by the table's columns after NULL's."""
 
     def splits(self, histogram: Histogram, branch: np.ndarray) -> Splits:
         nodes, null = histogram.occupied, histogram.is_null
@@ -154,10 +150,8 @@ class Ordered(Coding):
         # A split of the missing from the rest has no threshold.
         threshold = np.full(len(nodes), np.finfo(float).max)
         threshold[branch[first] != branch[last]] = between(*self._bounds(histogram, cut), self.feature.type == "date")
-        sides = branch.astype(np.int16)
-        table = np.where(self._is_above(threshold), sides[last, None], sides[first, None])
-        if self.nullable:
-            table = np.column_stack([np.where(null[histogram.starts], sides[histogram.starts], UNPLACED), table])
+        missing = [np.where(null[histogram.starts], branch[histogram.starts], UNPLACED)] * self.nullable
+        table = np.column_stack([*missing, branch[first], branch[last]])
         return Splits(self.index, nodes, table, threshold)
 
     def rules(self, splits: Splits, groups: np.ndarray) -> list[Split]:
@@ -186,13 +180,17 @@ class Values(Ordered):
     def _bounds(self, histogram: Histogram, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return tuple(self.values[histogram.code[entries + step] - self.nullable] for step in (0, 1))
 
-    def _is_above(self, threshold: np.ndarray) -> np.ndarray:
-        return self.values >= threshold[:, None]
+    def by_code(self, table: np.ndarray, threshold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct tables by code that these splits make, and which is each one's."""
+        keys = np.column_stack([np.searchsorted(self.values, threshold), table])
+        _, first, inverse = np.unique(np.ravel_multi_index(keys.T, keys.max(axis=0) + 1), True, True)
+        sides = np.where(self.values >= threshold[first, None], table[first, -1:], table[first, -2:-1])
+        return np.hstack([table[first, : self.nullable], sides]), inverse
 
 
 @dataclass(frozen=True)
 class Grid(Ordered):
-    """Bins of equal width, the outer two open. A table of splits has no bins, only the two sides of the threshold."""
+    """Bins of equal width, the outer two open."""
 
     origin: float
     factor: float  # bins per unit
@@ -220,6 +218,3 @@ class Grid(Ordered):
         low, high = histogram.high[entries], histogram.low[entries + 1]
         assert math.isfinite((low + high).sum()), "the bins beside a chosen cut must have been looked into"
         return low, high
-
-    def _is_above(self, threshold: np.ndarray) -> np.ndarray:
-        return np.array([False, True])

@@ -102,11 +102,22 @@ class Tree:
             branches = enumerate(self.children(node))
             waiting.extend(reversed([(child, (*path, (node, branch))) for branch, child in branches]))
 
+    def _in_use(self, inner: bool) -> list[Node]:
+        """In the order of `walk`, without the cost of the ways."""
+        found, waiting, stops = [], [self.root], set(self.stops)
+        while waiting:
+            node = waiting.pop()
+            if is_inner := bool(node.children) and node.id not in stops:
+                waiting += [self.nodes[id - 1] for id in reversed(node.children)]
+            if is_inner == inner:
+                found.append(node)
+        return found
+
     def leaves(self) -> list[Node]:
-        return [node for node, _ in self.walk() if self.is_leaf(node)]
+        return self._in_use(inner=False)
 
     def inner_nodes(self) -> list[Node]:
-        return [node for node, _ in self.walk() if not self.is_leaf(node)]
+        return self._in_use(inner=True)
 
     def pruned(self, alpha: float) -> "Tree":
         """The smallest best subtree at this cost per leaf, cut from the tree as grown."""
