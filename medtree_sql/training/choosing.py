@@ -1,6 +1,7 @@
 """Choosing the split of every node of a level."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -91,7 +92,8 @@ class Choice:
         frontier, binned = self._frontier, [grid.index for grid in self._data.grids]
         exact = np.ones((len(self._found), len(frontier)), bool)
         if binned:
-            Zoom(placed, where, self._promising, self._data.statistics).refine({f: self.histograms[f] for f in binned})
+            statistics = partial(self._data.statistics, self._data.growth_sums)
+            Zoom(placed, where, self._promising, statistics).refine({f: self.histograms[f] for f in binned})
             exact[binned] = (self._stacked("score") >= self._bars())[binned]
         eligible = self._eligible()
         best = eligible.max(axis=0)
@@ -123,5 +125,5 @@ class Choice:
         for part, branch in parts:
             # Unplaced entries fall into one more cell, which is dropped.
             child = np.where(branch == UNPLACED, children.shape[1], first[number[part.node]] + branch)
-            children += sum_by(child, part.stats, children.shape[1] + 1)[:, :-1]
+            children += sum_by(child, part.stats[: len(children)], children.shape[1] + 1)[:, :-1]
         return splits, branches, children

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -142,19 +141,21 @@ class Dataset:
         """In each group: the main tree, then one for each fold."""
         return self.census.folds + 1
 
-    def needs_squares(self, feature: int) -> bool:
-        """Sums of squares serve F tests, and bound the gain within a bin."""
-        return self.roles.options.family == "chaid" or isinstance(self.codings[feature], Grid)
+    def sums_of(self, feature: int | None) -> list[Sql]:
+        """What is summed for a predictor, or for a node. Squares serve F tests, and bound the gain within a bin."""
+        squares = self.roles.options.family == "chaid" or (
+            feature is not None and isinstance(self.codings[feature], Grid)
+        )
+        return [alias for alias in names("n", "w", "y1", *["y2"] * squares) if alias in self.rows.terms]
 
-    @cached_property
+    @property
     def growth_sums(self) -> list[Sql]:
-        squares = any(map(self.needs_squares, range(len(self.codings))))
-        return [alias for alias in names("n", "w", "y1", *["y2"] * bool(squares)) if alias in self.rows.terms]
+        return max(map(self.sums_of, range(len(self.codings))), key=len)
 
-    def statistics(self, fetched: Arrays, index: np.ndarray, size: int) -> np.ndarray:
+    def statistics(self, sums: list[Sql], fetched: Arrays, index: np.ndarray, size: int) -> np.ndarray:
         """Fetched sums added up by `index`, as a criterion takes them. With classes, `c` gives each row's."""
         if not self.classes:
-            return sum_by(index, [fetched[alias] for alias in self.growth_sums], size)
+            return sum_by(index, [fetched[alias] for alias in sums], size)
         cell = fetched["c"].astype(np.intp) * size + index
         weights = np.bincount(cell, fetched["w" if self.roles.weight else "n"], self.classes * size)
         return np.vstack([np.bincount(index, fetched["n"], size), weights.reshape(self.classes, size)])

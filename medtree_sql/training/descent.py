@@ -17,8 +17,6 @@ from medtree_sql.training.stand_ins import PENDING, StandIns, StandInSearch, sid
 from medtree_sql.tree.search.criteria import Criterion
 from medtree_sql.tree.search.histogram import Histogram, ranks
 
-# Of two children that are about even, the first is scanned. Trees that split alike then scan the same rows.
-_FIRST_CHILD_FAVOUR = 0.7
 _WAITING = 3  # a node's position for pending rows, counted from its first
 
 
@@ -50,9 +48,7 @@ class Descent:
         self.children = np.flatnonzero(self.number[division.parent] >= 0)
         self.parent = self.number[division.parent[self.children]]
         self.first = division.first_child[chosen]
-        sizes = division.children[0].copy()
-        sizes[division.first_child] *= _FIRST_CHILD_FAVOUR
-        self.largest = division.largest(sizes)[chosen]
+        self.largest = division.largest(division.children[0])[chosen]
         self.slots = division.branches[chosen] - 1 + waits
         self.base = 2 * (np.cumsum(self.slots) - self.slots)
         self.end = 2 * int(self.slots.sum())  # where rows rest that have reached a leaf in one of their trees
@@ -118,7 +114,7 @@ class Descent:
             )
 
         self.placed.histograms(2 * count, join, mask=_WAITING)
-        return totals[0][:, 1::2]
+        return totals[0][: len(self.division.children), 1::2]
 
     @property
     def _scanned_and_derived(self) -> tuple[np.ndarray, np.ndarray]:

@@ -56,14 +56,17 @@ def _fetch(
 ) -> list[Arrays]:
     dialect, session = data.dialect, data.session
     numbers = session.upload({"t": np.arange(len(branches), dtype=np.int32)}) if named_once else None
-    unsquared = sums if named_once else sums | {alias: dialect.double_literal(0) for alias in sums if alias == "y2"}
+    needed = [max(map(data.sums_of, pack.features), key=len) for pack, _ in branches]
+    every = max(needed, key=len)
     described = [
         {
             "tally": kind,
             "codes": Sql(f"(({data.words[pack.field.word]} >> {pack.field.shift}) & {pack.field.mask})"),
-            "sums": sums if any(map(data.needs_squares, pack.features)) else unsquared,
+            "sums": {
+                alias: sums[alias] if named_once or alias in own else dialect.double_literal(0) for alias in every
+            },
         }
-        for pack, kind in branches
+        for (pack, kind), own in zip(branches, needed, strict=True)
     ]
     based = session.for_branches(based, len(branches))
     fetched = session.arrays(render("train/histograms", dialect, based=based, branches=described, numbers=numbers))
@@ -77,13 +80,14 @@ def _fetch(
 
 
 def _margins(data: Dataset, pack: Pack, bits: int, fetched: Arrays, slots: int) -> dict[int, Histogram]:
-    cell = fetched["cell"].astype(np.intp)
+    cell = fetched.pop("cell").astype(np.intp)
+    fetched = {name: column.astype(float, copy=False) for name, column in fetched.items()}
     slot, found = cell >> bits, {}
     if data.classes:
         slot, fetched["c"] = np.divmod(slot, data.classes)
     for feature in pack.features:
         field, coding = data.fields[feature], data.codings[feature]
         key = (slot << field.bits) + ((cell >> (field.shift - pack.field.shift)) & field.mask)
-        keys, stats = sums_at(key, slots << field.bits, partial(data.statistics, fetched))
+        keys, stats = sums_at(key, slots << field.bits, partial(data.statistics, data.sums_of(feature), fetched))
         found[feature] = Histogram(slots, coding.size, coding.nullable, keys >> field.bits, keys & field.mask, stats)
     return found

@@ -21,7 +21,7 @@ from medtree_sql.tree.forest import Feature
 MOST_VALUES = 1024
 # Nodes get about this many bins times the square root of their rows, within these powers of 2.
 BINS_PER_ROOT = 3.0
-BIN_BITS = 8, 12
+BIN_BITS = 8, 10
 CHAID_BANDS = 10
 _GRID_REACH = 3.5  # mean absolute deviations each side of the mean
 _FEW_LEVELS = 4
