@@ -124,7 +124,7 @@ class DuckDBSession(Session):
             companion = self._cursors.enter_context(closing(DuckDBSession(cursor, self._options, None, private=True)))
         cursor.execute("SET enable_progress_bar = false")
         companion.usage, companion._abandoned, companion._overlapping = self.usage, self._abandoned, True
-        companion._threads = self._threads
+        companion._threads, companion._unwatched = self._threads, not self._timeout
         return companion
 
     def close(self) -> None:

@@ -104,6 +104,7 @@ class Session(ABC):
         self._turn = RLock()  # threads of `overlapped` take turns at the connection
         self._abandoned = Event()
         self._overlapping = False
+        self._unwatched = False  # a companion with no timeout: the thread in `overlapped` watches for it
         self._helpers = ThreadPoolExecutor(2, "medtree-work")
         self._companions: dict[int, Session] = {}  # by thread
 
@@ -206,7 +207,10 @@ class Session(ABC):
             return [task.result() for task in tasks]
         finally:
             self._abandoned.set()
-            wait([task for task in tasks if not task.cancel()])
+            running = [task for task in tasks if not task.cancel()]
+            while wait(running, 0.02).not_done:
+                for companion in filter(lambda session: session._unwatched, list(self._companions.values())):
+                    companion._cancel()
             self._abandoned.clear()
             self._overlapping = False
             self._share_cores(False)
@@ -253,6 +257,8 @@ class Session(ABC):
 
     def _wait(self, work: Callable[[], Result]) -> Result:
         """Drivers block where Ctrl-C cannot reach, so another thread runs them while this one watches."""
+        if self._unwatched:
+            return work()
         deadline = monotonic() + (self._timeout or inf)
         running = self._worker.submit(work)
         try:

@@ -14,6 +14,7 @@ SMALL_TABLE = 20_000
 SMALL_GROUP = 500
 WELL_COMPRESSED = 0.35
 TWINS_WORTH_SUMMING = 0.7
+_AGREEING_DEPTH = 9
 
 
 def upload_roots(data: Dataset, groups: np.ndarray, places: np.ndarray) -> Sql:
@@ -27,11 +28,7 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
     session, dialect = data.session, data.dialect
     terms = {alias: data.rows.terms[alias] for alias in data.growth_sums}
     rows = int(data.census.stored[groups].sum())
-    # Copies take fewer statements than cohorts, and small trees agree too little for cohorts to help. A combination
-    # that occurs in most folds makes about as many rows by tree as it did by fold.
-    is_small = rows < max(SMALL_TABLE, SMALL_GROUP * len(groups))
-    suits_copies = is_small or (not data.can_update and rows < WELL_COMPRESSED * data.census.rows[groups].sum())
-    if data.trees > 1 and (suits_copies or not (session.can_store and dialect.shares_ctes)):
+    if data.trees > 1 and _suits_copies(data, groups, rows):
         roots = upload_roots(data, groups, np.arange(len(groups)))
         trees = session.upload({"t": np.arange(data.trees, dtype=np.int32)})
         values = {"coded": data.coded, "roots": roots, "trees": trees, "count": data.trees, "keys": data.keys}
@@ -55,6 +52,17 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
         return placed.stored() if has_twins else placed
     positions = 2 * np.arange(len(groups) * data.trees).reshape(-1, data.trees) + 1
     return Cohorts(**vars(placed), ids=places, cohort=places, positions=positions, rows=rows).stored()
+
+
+def _suits_copies(data: Dataset, groups: np.ndarray, rows: int) -> bool:
+    """Copies take fewer statements than cohorts, which help only while large trees agree."""
+    options = data.roles.options
+    if not (data.session.can_store and data.dialect.shares_ctes) or rows < max(SMALL_TABLE, SMALL_GROUP * len(groups)):
+        return True
+    if data.can_update and options.family == "cart" and options.depth <= _AGREEING_DEPTH:
+        return False
+    # A combination that occurs in most folds makes about as many rows by tree as it did by fold.
+    return bool(rows < WELL_COMPRESSED * data.census.rows[groups].sum())
 
 
 def _twins(data: Dataset, groups: np.ndarray) -> float:
