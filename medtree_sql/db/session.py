@@ -27,6 +27,7 @@ Batches = Iterator[Sequence[Sequence[Any]]]
 # int32, int64 and float64 arrays (NaN is NULL), lists of bytes, or lists of str.
 Upload = Mapping[str, np.ndarray | list[bytes] | list[str]]
 Result = TypeVar("Result")
+Other = TypeVar("Other")
 
 BATCH_CELLS = 500_000
 _CANCEL_TRIES = 20
@@ -214,6 +215,13 @@ class Session(ABC):
             self._abandoned.clear()
             self._overlapping = False
             self._share_cores(False)
+
+    def side_by_side(
+        self, first: Callable[["Session"], Result], second: Callable[["Session"], Other]
+    ) -> tuple[Result, Other]:
+        steps: list[Callable[[Session], Any]] = [first, second]
+        one, other = self.overlapped(lambda session, number: steps[number](session), 2)
+        return one, other
 
     def _share_cores(self, shared: bool) -> None:  # noqa: B027
         """Hear whether two threads are sending statements."""

@@ -55,7 +55,7 @@ def measure(
     sums = _moments(session, cases, groups)
     sizes = [sum(sums[g][0] for g in member) for member in members]
 
-    def of_groups(session: Session) -> Any:
+    def of_groups(session: Session) -> tuple[Any, ...]:
         samples = _samples(session, cases, sums, [node.id for _, node in leaves], centres, percents)
         wholes = [pooled(samples[g].money for g in member) for member in members]
         overall = pooled(wholes)
@@ -65,12 +65,12 @@ def measure(
         progress("Breaking payment down", 0.7)
         return samples, overall, over, rows, break_down(session, cases, factors, wholes, options.fewest_in_a_cell)
 
-    def of_ranks(session: Session) -> Any:
+    def of_ranks(session: Session) -> tuple[Any, ...]:
         ranks, quantiles = _ranks(session, cases, sizes)
-        return [figures.kruskal_wallis([(sums[g][0], *ranks[g]) for g in member]) for member in members], quantiles
+        of_trees = ([(sums[g][0], ranks[g][0], ranks[g][1]) for g in member] for member in members)
+        return list(map(figures.kruskal_wallis, of_trees)), quantiles
 
-    found = session.overlapped(lambda session, step: (of_groups, of_ranks)[step](session), 2)
-    (samples, overall, over, rows, breakdowns), (tests, quantiles) = found
+    (samples, overall, over, rows, breakdowns), (tests, quantiles) = session.side_by_side(of_groups, of_ranks)
     session.drop(cases, groups)
 
     fewest = options.fewest_in_a_sum
@@ -85,7 +85,8 @@ def measure(
             totals(member, (rows[g].excess for g in member), sum(over[g][0] for g in member if not rows[g].excess)),
             tuple(rows[g] for g in member),
             breakdowns[index],
-            *tests[index],
+            tests[index][0],
+            tests[index][1],
             quantiles=tuple(quantiles[index]),
         )
         for index, (tree, member) in enumerate(zip(forest.trees, members, strict=True))

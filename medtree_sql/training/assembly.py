@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from medtree_sql.training.dataset import Dataset
-from medtree_sql.training.grower import Grown, Level
+from medtree_sql.training.grown import Grown, Level
 from medtree_sql.training.risks import ERROR, Risks
 from medtree_sql.training.validation import Verdict, tidy
 from medtree_sql.tree.codings import Levels, Splits

@@ -55,7 +55,7 @@ class Candidates:
                 | ({} if where.side is None else {"side": where.side[holders.at[mine]]})
             )
             pairs, self.bins = pairs + len(starts), self.bins + int(own.length.sum())
-        columns = {name: values.astype(np.int32) for name, values in stacked(owners).items()}
+        columns = {name: of.astype(np.int64 if name == "base" else np.int32) for name, of in stacked(owners).items()}
         self._scratch = [data.session.upload(columns), data.session.upload(stacked(wanted))]
         by_fold, carried = columns["lane"].any(), [*placed.measures, *names("c") * bool(data.classes)]
         found = _found(placed, self._scratch[1], united, [*carried, *names("fold") * bool(by_fold)])

@@ -5,7 +5,7 @@ positions, for its other children, after an even one for the largest. Where a sp
 every node gets a further slot in which they wait for its surrogates.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class Standing:
 
     def renumbered(self, number: np.ndarray) -> "Standing":
         return Standing(self.placed, self.position, np.append(number, -1)[self.node])
+
+    def coarsened(self, rows: float) -> "Standing":
+        """With bins that suit nodes of so many rows."""
+        return replace(self, placed=replace(self.placed, data=self.placed.data.coarsened(rows)))
 
     @property
     def whereabouts(self) -> Whereabouts:

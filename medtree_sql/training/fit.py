@@ -15,7 +15,8 @@ from medtree_sql.errors import listed
 from medtree_sql.notes import note
 from medtree_sql.training.assembly import Assembly
 from medtree_sql.training.dataset import Dataset
-from medtree_sql.training.grower import Grower, Grown
+from medtree_sql.training.grower import Grower
+from medtree_sql.training.grown import Grown
 from medtree_sql.training.outcomes import outcomes
 from medtree_sql.training.progress import Progress, unwatched
 from medtree_sql.training.risks import Risks, assess

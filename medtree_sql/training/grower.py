@@ -1,9 +1,6 @@
 """The one grower: every algorithm, group and fold, a level at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +9,7 @@ from medtree_sql.db.session import Session
 from medtree_sql.training.choosing import Choice, Division
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.descent import Descent, Standing
+from medtree_sql.training.grown import Grown, Level
 from medtree_sql.training.planting import plant
 from medtree_sql.training.stand_ins import StandIns
 from medtree_sql.training.zoom import Histograms
@@ -21,35 +19,6 @@ from medtree_sql.tree.search.criteria import CLASS_CRITERIA, Pearson, SquaredErr
 from medtree_sql.tree.search.histogram import Histogram, ranks
 from medtree_sql.tree.search.id3 import Id3
 from medtree_sql.tree.search.rule import Frontier, SplitRule
-
-
-@dataclass(frozen=True)
-class Level:
-    """The splits made at one depth."""
-
-    ids: np.ndarray  # of the nodes that split
-    first_child: np.ndarray
-    division: Division
-    stand_ins: StandIns
-    default: np.ndarray
-
-
-@dataclass(frozen=True)
-class Grown:
-    """The trees of some groups. Nodes are numbered level by level, and root t is node t."""
-
-    groups: np.ndarray
-    rule: SplitRule
-    levels: list[Level]
-    tree: np.ndarray
-    parent: np.ndarray
-    depth: np.ndarray
-    stats: np.ndarray
-    roots: list[Histogram]  # of the main trees
-
-    @cached_property
-    def branches(self) -> np.ndarray:
-        return np.bincount(self.parent[self.parent >= 0], minlength=len(self.parent))
 
 
 def split_rule(options: FitOptions, classes: int, trees: int) -> SplitRule:
@@ -102,7 +71,7 @@ class Grower:
             for feature, histogram in self.histograms.items():
                 choice.consider(feature, histogram)
             division = self._division(choice, self.data.session)
-            del choice
+            del choice  # it holds arrays as large as the histograms
         while division:
             if division := self._descend(division):
                 reached(len(self.levels))
@@ -145,10 +114,7 @@ class Grower:
         stand_ins, following = StandIns.none(len(ids)), None
         if len(followed):
             standing = self.standing.renumbered(ranks(np.isin(np.arange(len(self.ids)), division.nodes)))
-            data = standing.placed.data.coarsened(children[0].mean())
-            descent = Descent(
-                replace(standing, placed=replace(standing.placed, data=data)), division, followed, default, waits
-            )
+            descent = Descent(standing.coarsened(children[0].mean()), division, followed, default, waits)
             wanted = np.flatnonzero(wants_stand_ins[followed])
             found, following = (self._follow_waiting if waits else self._follow)(descent, wanted, children)
             stand_ins = found.renumbered(followed[wanted], len(ids))
@@ -167,17 +133,17 @@ class Grower:
             if len(self.ids):
                 choice.consider(feature, descent.of_children(parent, scanned, is_open))
 
-        def finish(session: Session, step: int) -> Any:
-            if step == 0:
-                return search.result(descent.placed.on(session)) if len(wanted) else StandIns.none(0)
+        def stand_ins_on(session: Session) -> StandIns:
+            return search.result(descent.placed.on(session)) if len(wanted) else StandIns.none(0)
+
+        def division_on(session: Session) -> Division | None:
             return self._division(choice, session) if len(self.ids) else None
 
         descent.scan(take)
         session = self.data.session
-        stand_ins, division = (
-            session.overlapped(finish, 2) if self.data.is_large else (finish(session, i) for i in (0, 1))
-        )
-        return stand_ins, division
+        if self.data.grids and self.data.is_large:
+            return session.side_by_side(stand_ins_on, division_on)
+        return stand_ins_on(session), division_on(session)
 
     def _follow_waiting(
         self, descent: Descent, wanted: np.ndarray, children: np.ndarray

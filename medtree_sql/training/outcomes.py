@@ -7,7 +7,7 @@ import numpy as np
 from medtree_sql.db.session import Arrays
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.dataset import Dataset
-from medtree_sql.training.grower import Grown
+from medtree_sql.training.grown import Grown
 from medtree_sql.training.moves import Move
 from medtree_sql.training.placement import Placed
 from medtree_sql.training.planting import upload_roots

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from medtree_sql.training.dataset import Dataset
-from medtree_sql.training.grower import Grown
+from medtree_sql.training.grown import Grown
 from medtree_sql.training.outcomes import Outcomes
 from medtree_sql.tree.losses import Losses
 from medtree_sql.tree.search.histogram import sum_by

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from medtree_sql.config import FitOptions
-from medtree_sql.training.grower import Grown
+from medtree_sql.training.grown import Grown
 from medtree_sql.training.risks import ERROR, RIGHT, SQUARE, WEIGHT, Errors, Risks
 from medtree_sql.tree.nodes import Subtree
 from medtree_sql.tree.pruning import Ladder, chosen_row, merge_ties, typical_costs, weakest_links

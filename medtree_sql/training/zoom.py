@@ -135,7 +135,7 @@ class Zoom:
         along = (wanted.code - candidates.arcs[feature].first[wanted.node]) % wanted.size
         # The least and greatest value of a range fall in its first and last part, so each round makes progress.
         return {
-            "bin": (candidates.bases[feature][wanted.node] + along).astype(np.int32),
+            "bin": candidates.bases[feature][wanted.node] + along,
             "origin": start,
             "factor": np.minimum(parts / np.maximum(end - start, 0), np.finfo(float).max),
             "top": parts - 1.0,

@@ -1,0 +1,121 @@
+"""The parts that make a binned search exact: ceilings, arcs, and plans that only large tables take."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from medtree_sql import fit
+from medtree_sql.training import dataset, planting, profile, rows
+from medtree_sql.tree.search.arcs import Arcs
+from medtree_sql.tree.search.ceilings import promising_entries
+from medtree_sql.tree.search.criteria import CLASS_CRITERIA, SquaredError
+from medtree_sql.tree.search.histogram import Histogram
+from tests.learning import oracle
+from tests.learning.oracle import FEATURES, random_table
+
+seeds = st.integers(0, 10**6)
+CODES = 16
+
+
+def assert_same(model, expected):
+    for name in ("leaves", "pruning_table", "importance"):
+        pd.testing.assert_frame_equal(getattr(model, name), getattr(expected, name), rtol=1e-9)
+
+
+@given(seeds, st.sampled_from([("squared_error", 0), ("gini", 2), ("gini", 6), ("entropy", 3), ("twoing", 4)]))
+def test_a_bin_is_promising_for_the_gain_of_any_cut_in_or_beside_it(seed, target):
+    name, classes = target
+    rng = np.random.default_rng(seed)
+    code, w = np.sort(rng.integers(0, 8, 40)), rng.uniform(0.2, 3, 40)
+    y = rng.integers(0, classes, 40) if classes else rng.normal(size=40)
+    # Sorting by the target within each bin gives the inner cuts their highest gain.
+    y = y[np.lexsort([y * rng.choice([-1, 1]), code])]
+    terms = [w * (y == c) for c in range(classes)] if classes else [w, w * y, w * y * y]
+    codes, entry = np.unique(code, return_inverse=True)
+    stats = np.array([np.bincount(entry, term) for term in [np.ones(40), *terms]])
+    histogram = Histogram(1, 8, False, np.zeros(len(codes), np.intp), codes, stats)
+    criterion = CLASS_CRITERIA[name] if classes else SquaredError(weighted=True)
+
+    def promising(gain):
+        with np.errstate(all="ignore"):
+            return set(promising_entries(histogram, criterion, 1, lambda ceiling, _: ceiling >= gain))
+
+    for cut in range(1, 40):
+        gain = oracle.gain(y, w, np.arange(40) < cut, name)
+        assert {entry[cut - 1], entry[cut]} <= promising(gain * (1 - 1e-9) - 1e-12)
+    assert not promising(1.01 * oracle.impurity(y, w, "entropy" if classes else name) + w.sum())
+
+
+@given(seeds)
+def test_arcs_cover_the_wanted_codes_and_leave_out_the_fullest_gap(seed):
+    rng = np.random.default_rng(seed)
+    node, code = np.nonzero(rng.random((6, CODES)) < 0.7)
+    histogram = Histogram(6, CODES, False, node, code, rng.integers(1, 99, (1, len(node))).astype(float))
+    wanted = np.union1d(np.flatnonzero(rng.random(len(node)) < 0.15), [rng.integers(len(node))])
+    arcs = Arcs.holding(histogram, wanted)
+
+    def codes_on(first, length):
+        return {(first + step) % CODES for step in range(length)}
+
+    def rows_on(at, codes):
+        return histogram.stats[0, (node == at) & np.isin(code, list(codes))].sum()
+
+    for at in range(6):
+        needed = set(code[wanted][node[wanted] == at])
+        covers = [codes_on(first, length) for first in range(CODES) for length in range(CODES + 1)]
+        ours = codes_on(arcs.first[at], arcs.length[at])
+        assert needed <= ours
+        assert rows_on(at, ours) == min(rows_on(at, cover) for cover in covers if needed <= cover)
+    items = np.flatnonzero(arcs.length)
+    united = arcs.united(items, np.zeros(1, np.intp))
+    assert set(code[arcs.covered(histogram)]) <= codes_on(united.first[0], united.length[0])
+
+
+@settings(max_examples=4)
+@given(seeds, st.sampled_from([0, 3]), st.sampled_from([0, 3]))
+def test_rows_summed_only_at_their_roots_give_the_same_trees(tmp_path_factory, seed, classes, cv):
+    frame = random_table(seed, 400, 0.1, classes).assign(site=lambda table: table["id"] % 3)
+    options = {"target": "y", "features": "days,ward,unit", "by": "site", "key": "id", "weight": "w", "cv": cv}
+    expected = fit(frame, max_depth=3, **options)
+    path = tmp_path_factory.mktemp("twins") / "claims.duckdb"
+    with duckdb.connect(path) as connection:
+        connection.from_df(frame).create("claims")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("SMALL_TABLE", "SMALL_GROUP", "TWINS_WORTH_SUMMING"):
+            patch.setattr(planting, name, 0)
+        patch.setattr(rows, "_SAMPLE", 300)
+        patch.setattr(rows, "_TWINS_WORTH_COMPRESSING", np.inf)
+        log = path.with_suffix(".sql")
+        assert_same(fit(path, max_depth=3, log_sql=log, **options), expected)
+    assert "GROUP BY p0, k0" in log.read_text()
+
+
+@pytest.mark.parametrize("plan", ["in cohorts"], indirect=True)
+@pytest.mark.parametrize("in_transaction", [False, True])
+def test_rows_move_in_place_on_a_read_only_connection_and_its_table_is_untouched(plan, tmp_path, in_transaction):
+    frame, path, log = random_table(5, 300, 0.1), tmp_path / "claims.duckdb", tmp_path / "log.sql"
+    options = {"target": "y", "features": FEATURES, "key": "id", "max_depth": 3, "cv": 3}
+    with duckdb.connect(path) as connection:
+        connection.from_df(frame).create("claims")
+    with duckdb.connect(path, read_only=True) as connection:
+        connection.execute("BEGIN" if in_transaction else "SELECT 1")
+        assert_same(fit(connection, log_sql=log, **options), fit(frame, **options))
+        assert connection.sql("SELECT table_name FROM information_schema.tables").fetchall() == [("claims",)]
+    updated = {line.split()[1][:8] for line in log.read_text().splitlines() if line.startswith("UPDATE")}
+    assert updated == {"medtree_"}
+
+
+def test_id3s_least_gain_is_judged_on_the_exact_cut(monkeypatch):
+    """At the root `dose` loses to `ward`, and only a cut inside one of its bins has the least gain."""
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"ward": rng.choice(list("abcd"), 120_000), "dose": rng.random(120_000)})
+    frame["y"] = np.where(frame["ward"] == "a", np.where(frame["dose"] < 0.37, "p", "q"), frame["ward"])
+    monkeypatch.setattr(profile, "BIN_BITS", (1, 1))
+    monkeypatch.setattr(dataset, "_LARGE", 0)
+    options = {"target": "y", "algorithm": "id3", "cv": 0, "max_depth": 2}
+    exact = fit(frame, features="dose", **options).splits["score"][0]
+    model = fit(frame, min_gain=0.99 * exact, **options)
+    assert set(model.splits.query("chosen")["feature"]) == {"ward", "dose"}
