@@ -51,7 +51,7 @@ class Descent:
         self.number = ranks(np.isin(np.arange(len(division.nodes)), chosen))
         self.children = np.flatnonzero(self.number[division.parent] >= 0)
         self.parent = self.number[division.parent[self.children]]
-        self.first = division.first_child[chosen]
+        self.first, self._in_frontier = division.first_child[chosen], division.nodes[chosen]
         self.largest = division.largest(division.children[0])[chosen]
         self.slots = division.branches[chosen] - 1 + waits
         self.base = 2 * (np.cumsum(self.slots) - self.slots)
@@ -93,7 +93,7 @@ class Descent:
     def sided(self, criterion: Criterion, parent: Histogram, scanned: Histogram, wanted: np.ndarray) -> Histogram:
         slots = 1 + self.waits
         theirs = scanned.of_nodes((wanted[:, None] * slots + np.arange(slots)).ravel())
-        return sides(criterion, parent.of_nodes(wanted), theirs, slots, self.largest[wanted] == 1)
+        return sides(criterion, parent.of_nodes(self._in_frontier[wanted]), theirs, slots, self.largest[wanted] == 1)
 
     def settle(self, stand_ins: StandIns, scanned: dict[int, Histogram]) -> np.ndarray:
         """Send the waiting rows on, and add to `scanned` those that join that child. Gives their statistics by node."""
@@ -135,6 +135,7 @@ class Descent:
         return frontier, Standing(self.placed, np.append(position, self.end), np.append(node, -1))
 
     def of_children(self, parent: Histogram, scanned: Histogram, is_open: np.ndarray) -> Histogram:
-        """The histogram of those same children."""
-        owner = np.repeat(np.arange(len(self.chosen)), self.slots)
-        return parent.children(scanned, owner, *(is_open[children] for children in self._scanned_and_derived))
+        """The histogram of those same children, from the whole frontier's."""
+        (scanned_children, derived), of_rest = self._scanned_and_derived, np.zeros(parent.nodes, bool)
+        of_rest[self._in_frontier] = is_open[derived]
+        return parent.children(scanned, np.repeat(self._in_frontier, self.slots), is_open[scanned_children], of_rest)

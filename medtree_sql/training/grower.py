@@ -114,7 +114,8 @@ class Grower:
         stand_ins, following = StandIns.none(len(ids)), None
         if len(followed):
             standing = self.standing.renumbered(ranks(np.isin(np.arange(len(self.ids)), division.nodes)))
-            descent = Descent(standing.coarsened(children[0].mean()), division, followed, default, waits)
+            standing = standing.coarsened(children[0].mean()) if goes_on.any() else standing
+            descent = Descent(standing, division, followed, default, waits)
             wanted = np.flatnonzero(wants_stand_ins[followed])
             found, following = (self._follow_waiting if waits else self._follow)(descent, wanted, children)
             stand_ins = found.renumbered(followed[wanted], len(ids))
@@ -127,7 +128,7 @@ class Grower:
         choice = self._choice()
 
         def take(feature: int, scanned: Histogram) -> None:
-            parent = self._parents(descent, feature, scanned)
+            parent = self._parents(feature, scanned)
             if len(wanted):
                 search.consider(feature, descent.sided(self.rule.criterion, parent, scanned, wanted))
             if len(self.ids):
@@ -152,7 +153,7 @@ class Grower:
         search, parents, scanned = descent.stand_in_search(wanted), Histograms(), Histograms()
 
         def take(feature: int, sums: Histogram) -> None:
-            parents[feature], scanned[feature] = self._parents(descent, feature, sums), sums
+            parents[feature], scanned[feature] = self._parents(feature, sums), sums
             search.consider(feature, descent.sided(self.rule.criterion, parents[feature], sums, wanted))
 
         descent.scan(take)
@@ -175,9 +176,9 @@ class Grower:
         self.ids = len(self.tree) - len(is_open) + onward
         return is_open
 
-    def _parents(self, descent: Descent, feature: int, scanned: Histogram) -> Histogram:
-        """Take over a predictor's histogram of the nodes followed, in bins like their children's."""
-        parents = self.histograms.pop(feature).of_nodes(descent.division.nodes[descent.chosen])
+    def _parents(self, feature: int, scanned: Histogram) -> Histogram:
+        """Take over a predictor's histogram of the frontier, in bins like the children's."""
+        parents = self.histograms.pop(feature)
         return parents if parents.size == scanned.size else parents.coarsened(scanned.size)
 
     def _wants_stand_ins(self, division: Division, tree: np.ndarray) -> np.ndarray:

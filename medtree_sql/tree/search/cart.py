@@ -33,8 +33,7 @@ class Cart(SplitRule):
             part = histogram.select(entries)
             if scale == "codes":
                 return self._lower_side_left(part, sides[entries])
-            place = present.restore(np.arange(len(present.histogram)), 0)[entries]
-            return self._lower_side_left(part, place > last[part.node])
+            return self._lower_side_left(part, entries > present.among_all(last[part.node]))
 
         def promising(bar: np.ndarray) -> np.ndarray:
             return present.among_all(
@@ -44,7 +43,8 @@ class Cart(SplitRule):
         return Found(gain, gain, gain, gain > frontier.noise, branches, promising)
 
     def _lower_side_left(self, histogram: Histogram, side: np.ndarray) -> np.ndarray:
-        sums = sum_by(histogram.node * 2 + side, histogram.stats * ~histogram.is_null, histogram.nodes * 2)
+        present = histogram.stats * ~histogram.is_null if histogram.nullable else histogram.stats
+        sums = sum_by(histogram.node * 2 + side, present, histogram.nodes * 2)
         first, second = self.criterion.level(sums).reshape(-1, 2).T
         # Two sides can differ in their classes and still share a mean class index.
         swapped = first >= second - (TIE if isinstance(self.criterion, ClassCriterion) else 0)

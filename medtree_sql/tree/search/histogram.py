@@ -86,13 +86,14 @@ class Histogram:
     def running(self) -> np.ndarray:
         """Each entry's sums with those before it in its node."""
         # Restarting near zero at each node keeps a large node's rounding error out of the small ones after it.
-        running = self.stats.copy()
-        running[:, self.starts[1:]] -= self.totals[:, self.occupied[:-1]]
-        for sums in running:  # a row at a time, since along an axis NumPy keeps other threads waiting
+        running, starts = self.stats.copy(), self.starts
+        # A row at a time, since along an axis NumPy is slower and keeps other threads waiting.
+        for sums, totals in zip(running, self.totals, strict=True):
+            firsts = sums[starts]
+            sums[starts[1:]] -= totals[self.occupied[:-1]]
             np.cumsum(sums, out=sums)
-        drift = running[:, self.starts] - self.stats[:, self.starts]
-        for row in np.flatnonzero(drift.any(axis=1)):
-            running[row] -= np.repeat(drift[row], self.counts[self.occupied])
+            if (drift := sums[starts] - firsts).any():
+                sums -= np.repeat(drift, self.counts[self.occupied])
         return running
 
     @property
@@ -113,7 +114,8 @@ class Histogram:
         """Per-entry values to per-node values."""
         result = np.full((*values.shape[:-1], self.nodes), empty, dtype=values.dtype)
         if len(self):
-            result[..., self.occupied] = how.reduceat(values, self.starts, axis=-1)
+            for into, row in zip(result.reshape(-1, self.nodes), values.reshape(-1, len(self)), strict=True):
+                into[self.occupied] = how.reduceat(row, self.starts)
         return result
 
     def each(self, values: np.ndarray) -> np.ndarray:
