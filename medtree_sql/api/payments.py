@@ -14,8 +14,10 @@ from medtree_sql.payments.study import run_study, study_hints
 from medtree_sql.payments.tables import study_of
 from medtree_sql.report.results import RESULT_FILES, refuse_replacing, write_results
 from medtree_sql.training.progress import Progress, unwatched
+from medtree_sql.tree.bulk import collector_paused
 
 
+@collector_paused()
 def standards(
     source: Any,
     table: str | None = None,

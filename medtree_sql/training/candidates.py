@@ -77,7 +77,7 @@ def _tested(arcs: Arcs) -> Arrays:
 
 def _tested_in_word(data: Dataset, feature: int, arcs: Arcs) -> Arrays:
     """The same test, moved to where the predictor's code lies in its word."""
-    field, count = data.finest.fields[feature], len(arcs.first)
+    field, count = data.stored_fields[feature], len(arcs.first)
     tests = _tested(arcs) | {"field": np.full(count, field.mask)}
     constants = {"feature": feature, "word": field.word, "shift": field.shift}
     return {name: values << field.shift for name, values in tests.items()} | {
@@ -100,7 +100,7 @@ def _found(placed: Placed, wanted: Sql, arcs: dict[int, Arcs], carried: list[Sql
 
 
 def _scan(data: Dataset, wanted: dict[int, Arcs]) -> dict[str, Sql]:
-    fields = [data.finest.fields[feature] for feature in wanted]
+    fields = [data.stored_fields[feature] for feature in wanted]
     conditions = [f"z.feature IN ({', '.join(map(str, wanted))})"]
     # If all nodes want the same few bins, such as the outer two, most rows can be ruled out before the join.
     whole = [_tested(arcs.united(np.arange(len(arcs.first)), np.zeros(1, np.intp))) for arcs in wanted.values()]

@@ -78,7 +78,7 @@ class Dataset:
         coded = Profiler(self._reader, self.rows, self.census, self._coder, group).codings()
         self.codings: list[Coding] = [coding for coding, _ in coded]
         self.packs, self.fields = packed([coding.size for coding in self.codings])
-        self.finest = self
+        self.stored_fields = self.fields  # `coarsened` narrows `fields` to the bits in use
         self.words = names(*(f"k{word}" for word in range(self.packs[-1].field.word + 1)))
         keys = {name: self._word(word, [code for _, code in coded]) for word, name in enumerate(self.words)}
         keys |= {Sql(f"x{grid.index}"): self.dialect.double(Sql(f"r.x{grid.index}")) for grid in self.grids}
@@ -112,7 +112,7 @@ class Dataset:
         twin.codings, twin.fields = list(self.codings), list(self.fields)
         for grid in self.grids:
             field, bits = self.fields[grid.index], min(grid.bits, bin_bits(rows))
-            twin.codings[grid.index] = grid.coarsened(bits)
+            twin.codings[grid.index] = grid.with_bits(bits)
             twin.fields[grid.index] = Field(field.word, field.shift + field.bits - bits, bits)
         twin.packs = [
             pack if pack.features[1:] else Pack(twin.fields[pack.features[0]], pack.features) for pack in self.packs

@@ -123,7 +123,7 @@ class Zoom:
 
     def _ranges(self, candidates: Candidates, feature: int, wanted: Histogram) -> Arrays:
         """How to cut each entry into parts: whole bins at first, and after that ranges of values."""
-        grid = cast(Grid, self.placed.data.finest.codings[feature]).coarsened(wanted.size.bit_length() - 1)
+        grid = cast(Grid, self.placed.data.codings[feature]).with_bits(wanted.size.bit_length() - 1)
         low, high, rows = wanted.low, wanted.high, wanted.stats[0]
         assert low is not None and high is not None
         bounded = bool(np.isfinite(low[0]))

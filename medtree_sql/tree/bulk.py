@@ -14,10 +14,6 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         if was_on:
-            if not gc.get_freeze_count():
-                # This files them with the oldest objects, which the next collection would take a search to do.
-                gc.freeze()
-                gc.unfreeze()
             gc.enable()
 
 

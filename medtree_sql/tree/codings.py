@@ -195,7 +195,7 @@ class Grid(Ordered):
     origin: float
     factor: float  # bins per unit
     bits: int
-    start: float  # of the second bin, less a bin's width
+    start: float  # of the first bin; NULL's codes come before it
     least: float
     greatest: float
 
@@ -203,9 +203,9 @@ class Grid(Ordered):
     def count(self) -> int:
         return (1 << self.bits) - self.nullable
 
-    def coarsened(self, bits: int) -> "Grid":
-        """The grid whose codes are the highest `bits` bits of ours."""
-        return replace(self, factor=self.factor / (1 << (self.bits - bits)), bits=bits)
+    def with_bits(self, bits: int) -> "Grid":
+        """The same range in 2**bits bins."""
+        return replace(self, factor=self.factor * 2.0 ** (bits - self.bits), bits=bits)
 
     def extent(self, code: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """About where the values of these bins begin and end."""
