@@ -4,6 +4,7 @@ A model stores its notes in English. Each is made from a template here, by which
 """
 
 import re
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -151,6 +152,10 @@ _LONGEST = 2000  # which bounds the matching of an edited model's notes
 
 def note(kind: str, **values: Any) -> str:
     return _NOTES[kind][0].format(**values)
+
+
+def left_out_notes(rows_by_reason: Mapping[str, int]) -> list[str]:
+    return [note("left out", rows=f"{rows:,}", reason=reason) for reason, rows in rows_by_reason.items()]
 
 
 def is_note(text: str, kind: str) -> bool:

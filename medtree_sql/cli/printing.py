@@ -12,7 +12,7 @@ import pandas as pd
 
 from medtree_sql.cli.flags import as_flags
 from medtree_sql.config import Language
-from medtree_sql.notes import note, translated
+from medtree_sql.notes import left_out_notes, translated
 from medtree_sql.output import spreadsheet_text
 from medtree_sql.report.columns import printed_heading
 from medtree_sql.training.progress import Progress, unwatched
@@ -31,7 +31,7 @@ def say_notes(notes: Iterable[str], language: Language = "en") -> None:
 
 
 def say_left_out(left_out: Mapping[str, int], language: Language = "en") -> None:
-    say_notes((note("left out", rows=f"{n:,}", reason=reason) for reason, n in left_out.items()), language)
+    say_notes(left_out_notes(left_out), language)
 
 
 def print_table(frame: pd.DataFrame, format: str = "table", language: Language = "en") -> None:

@@ -7,7 +7,7 @@ from markupsafe import Markup
 from rich.cells import cell_len, set_cell_size
 
 from medtree_sql.config import Language
-from medtree_sql.notes import translated
+from medtree_sql.notes import left_out_notes, translated
 from medtree_sql.payments.words import disease_name
 from medtree_sql.report.charts import Figure
 from medtree_sql.report.columns import amount, heading, spelt
@@ -43,7 +43,7 @@ def evaluation_section(forest: Forest, evaluation: Evaluation, language: Languag
         if value or name != "n_fallback"
     ]
     parts = {"figure": figure, "tables": tables, "matrix": matrix, "by_tree": by_tree}
-    left_out = {translated(why, language): n for why, n in evaluation.left_out.items()}
+    left_out = [translated(line, language) for line in left_out_notes(evaluation.left_out)]
     return fill("evaluation", language, table=evaluation.table, left_out=left_out, tiles=tiles, **parts)
 
 

@@ -87,7 +87,6 @@ _WORDS = {
     "confusion": ("Confusion matrix", "混淆矩阵"),
     "confusion corner": ("Actual ↓ Predicted →", "实际 ↓ 预测 →"),
     "per class": ("By class", "各类别指标"),
-    "not evaluated": ("Left out {rows:,}: {reason}.", "未纳入 {rows:,} 例：{reason}。"),
     "by": ("By {names}", "按 {names}"),
     "all claims": ("All claims", "全部病例"),
     "wrote results": ("Wrote the results in {folder}. Open {page}.", "结果已写入 {folder}，请打开 {page}。"),

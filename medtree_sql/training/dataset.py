@@ -141,16 +141,14 @@ class Dataset:
         """In each group: the main tree, then one for each fold."""
         return self.census.folds + 1
 
-    def sums_of(self, feature: int | None) -> list[Sql]:
-        """What is summed for a predictor, or for a node. Squares serve F tests, and bound the gain within a bin."""
-        squares = self.roles.options.family == "chaid" or (
-            feature is not None and isinstance(self.codings[feature], Grid)
-        )
+    def sums_of(self, *features: int) -> list[Sql]:
+        """What is summed for these predictors, or with none for a node. Squares serve F tests and bins' ceilings."""
+        squares = self.roles.options.family == "chaid" or any(isinstance(self.codings[f], Grid) for f in features)
         return [alias for alias in names("n", "w", "y1", *["y2"] * squares) if alias in self.rows.terms]
 
     @property
     def growth_sums(self) -> list[Sql]:
-        return max(map(self.sums_of, range(len(self.codings))), key=len)
+        return self.sums_of(*range(len(self.codings)))
 
     def statistics(self, sums: list[Sql], fetched: Arrays, index: np.ndarray, size: int) -> np.ndarray:
         """Fetched sums added up by `index`, as a criterion takes them. With classes, `c` gives each row's."""

@@ -49,7 +49,7 @@ class Grower:
         placed.histograms(count, found.__setitem__)
         roots = np.arange(count)
         self.tree, self.parent = roots, np.full(count, -1)
-        self.stats = found[0].totals[: len(data.sums_of(None)) if not data.classes else None]
+        self.stats = found[0].totals[: len(data.sums_of()) if not data.classes else None]
         self.roots = [found[feature].of_nodes(roots[:: data.trees]) for feature in range(len(found))]
         self.depth = np.zeros(count, np.intp)
         self.levels: list[Level] = []

@@ -56,7 +56,7 @@ def _fetch(
 ) -> list[Arrays]:
     dialect, session = data.dialect, data.session
     numbers = session.upload({"t": np.arange(len(branches), dtype=np.int32)}) if named_once else None
-    needed = [max(map(data.sums_of, pack.features), key=len) for pack, _ in branches]
+    needed = [data.sums_of(*pack.features) for pack, _ in branches]
     every = max(needed, key=len)
     described = [
         {

@@ -63,8 +63,9 @@ class Placed:
         return replace(self, data=self.data.on(session))
 
     def moved(self, move: Move) -> "Placed":
-        tests = [move.tests_of(move.node, f"r{lane}") for lane in range(self.lanes)]
-        return self._ruled({"p": move.position, "base": move.base} | tests[0][0], [outcome for _, outcome in tests])
+        columns, outcome = move.tests_of(move.node, "r{lane}")
+        outcomes = [Sql(outcome.format(lane=lane)) for lane in range(self.lanes)]
+        return self._ruled({"p": move.position, "base": move.base} | columns, outcomes)
 
     def _ruled(self, rules: Columns, outcomes: list[Sql]) -> "Placed":
         session, dialect = self.data.session, self.data.dialect

@@ -8,7 +8,7 @@ from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.cohorts import Cohorts
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.placement import Placed
-from medtree_sql.training.queries import names, summed, sums_query
+from medtree_sql.training.queries import compressed, names
 
 SMALL_TABLE = 20_000
 SMALL_GROUP = 500
@@ -45,9 +45,8 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
         select = render("train/plant", dialect, coded=data.coded, roots=roots, start=start, carried=placed.carried)
         placed = replace(placed, relation=Sql(f"({select})"), scratch=(roots,), in_place=False)
     if has_twins:
-        sums = summed(terms) | {Sql("n"): dialect.double(Sql("COUNT(*)"))}
-        select = sums_query(session, placed.relation, [*names("p0"), *data.keys, *tags], sums)
-        placed = replace(placed, relation=Sql(f"({select})"), terms={alias: alias for alias in sums}, measures=[*sums])
+        select = compressed(session, placed.relation, [*names("p0"), *data.keys, *tags], terms)
+        placed = replace(placed, relation=Sql(f"({select})"), terms={name: name for name in terms}, measures=[*terms])
     if data.trees == 1:
         return placed.stored() if has_twins else placed
     positions = 2 * np.arange(len(groups) * data.trees).reshape(-1, data.trees) + 1

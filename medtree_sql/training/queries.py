@@ -47,6 +47,11 @@ def summed(terms: Mapping[Sql, Sql]) -> dict[Sql, Sql]:
     return {alias: Sql("COUNT(*)" if term == "1" else f"SUM({term})") for alias, term in terms.items()}
 
 
+def compressed(session: Session, rows: Sql, keys: Sequence[Sql], terms: Mapping[Sql, Sql]) -> Sql:
+    """One row for each combination of the keys, with each term's sum under the term's own name."""
+    return sums_query(session, rows, keys, summed(terms) | {Sql("n"): session.dialect.double(Sql("COUNT(*)"))})
+
+
 def names(*words: str) -> list[Sql]:
     """Column names of our own."""
     return [Sql(word) for word in words]

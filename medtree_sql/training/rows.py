@@ -9,7 +9,7 @@ from medtree_sql.errors import MedtreeError
 from medtree_sql.notes import note
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.folds import row_hash
-from medtree_sql.training.queries import LARGEST, column_of, figures, names, source_rows, summed, sums_query
+from medtree_sql.training.queries import LARGEST, column_of, compressed, figures, names, source_rows
 from medtree_sql.training.roles import Roles
 
 _SAMPLE = 20_000
@@ -139,9 +139,10 @@ class Reader:
         repeats = combinations <= _SAMPLE * (1 - _REPEATS_WORTH_COMPRESSING)
         alike = float(pairs or 0) / _SAMPLE**2 / max(self.roles.options.cv, 1) * repeats
         if (size or 0) < _SAMPLE or (repeats and not self._is_cheaper_as_it_is(alike)):
-            sums = summed(rows.terms) | {Sql("n"): self.dialect.double(Sql("COUNT(*)"))}
-            relation = session.store(sums_query(session, rows.relation, [*self.keys, *names("fold")], sums))
-            return Rows(relation, {alias: alias for alias in sums}, list(sums), rows.centre, True, values_seen)
+            relation = session.store(compressed(session, rows.relation, [*self.keys, *names("fold")], rows.terms))
+            return Rows(
+                relation, {alias: alias for alias in rows.terms}, list(rows.terms), rows.centre, True, values_seen
+            )
         relation = rows.relation if self.dialect.columnar else session.store(Sql(f"SELECT * FROM {rows.relation} r"))
         return Rows(relation, rows.terms, rows.columns, rows.centre, False, values_seen, alike)
 

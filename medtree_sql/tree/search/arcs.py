@@ -17,7 +17,7 @@ class Arcs:
 
     @classmethod
     def holding(cls, histogram: Histogram, entries: np.ndarray) -> "Arcs":
-        """By node. An arc leaves out that gap between the node's entries which holds the most rows."""
+        """By node, for entries of distinct codes. An arc leaves out the gap between them that holds the most rows."""
         wanted, rows = histogram.select(entries), histogram.stats[0]
         following = np.arange(1, len(wanted) + 1)
         last = wanted.starts + wanted.counts[wanted.occupied] - 1
@@ -25,9 +25,7 @@ class Arcs:
         onward = np.add.reduceat(rows, entries)  # from each entry up to the next
         onward[last] = 0
         onward[last] = (histogram.reduce(np.add, rows, 0) - wanted.reduce(np.add, onward, 0))[wanted.occupied]
-        # After a node's last entry comes the gap that goes round. Entries that share a code have none between them.
-        is_gap = (wanted.code[following] != wanted.code) | (following <= np.arange(len(wanted)))
-        end = wanted.best(np.where(is_gap, np.maximum(onward - wanted.stats[0], 0), -np.inf))[1]
+        end = wanted.best(np.maximum(onward - wanted.stats[0], 0))[1]
         first = wanted.code[following[end]]
         return cls(histogram.size, first, ((wanted.code[end] - first) % histogram.size + 1) * (wanted.counts > 0))
 
