@@ -1,6 +1,6 @@
 """The main trees of a batch, as the nodes that a model holds."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -36,54 +36,54 @@ class Assembly:
             nothing if risks.probabilities is None else _tuples(risks.probabilities[:, main]),
         ]
         self.figures = dict(zip(main.tolist(), zip(*columns, strict=True), strict=True))
+        self.surrogates = self._surrogates()
         self.inner: dict[int, tuple[Any, ...]] = {}
         for level in grown.levels:
             self.inner.update(self._inner(level, alpha))
 
-    def _rules(self, level: Level, batches: list[Splits]) -> dict[int, Split]:
-        rules: dict[int, Split] = {}
-        for batch in batches:
-            batch = batch.select(np.flatnonzero(self.is_main[level.ids[batch.node]]))
-            groups = self.grown.groups[self.grown.tree[level.ids[batch.node]] // self.data.trees]
-            rules.update(zip(batch.node.tolist(), self.data.codings[batch.feature].rules(batch, groups), strict=True))
-        return rules
+    def _rules(self, splits: Splits) -> tuple[np.ndarray, list[Split]]:
+        """Which of these splits are in main trees, and their rules."""
+        rows = np.flatnonzero(self.is_main[splits.node])
+        groups = self.grown.groups[self.grown.tree[splits.node[rows]] // self.data.trees]
+        return rows, self.data.codings[splits.feature].rules(splits.select(rows), groups)
+
+    def _surrogates(self) -> dict[int, list[tuple[int, Surrogate]]]:
+        """Each node's, with their ranks."""
+        found = defaultdict(list)
+        for batch in self.grown.stand_ins:
+            rows, rules = self._rules(batch.splits)
+            surrogates = map(
+                Surrogate, rules, tidy(batch.agreement[rows]).tolist(), tidy(batch.adjusted[rows]).tolist()
+            )
+            for node, ranked in zip(
+                batch.splits.node[rows].tolist(), zip(batch.rank[rows].tolist(), surrogates, strict=True), strict=True
+            ):
+                found[node].append(ranked)
+        return found
 
     def _inner(self, level: Level, alpha: np.ndarray) -> Iterator[tuple[int, tuple[Any, ...]]]:
-        division, stand_ins = level.division, level.stand_ins
+        division, splits = level.division, dict[int, Split]()
         names = [coding.feature.name for coding in self.data.codings]
         nodes = np.flatnonzero(self.is_main[level.ids])
-        splits, ranks = self._rules(level, division.splits), [self._rules(level, rank) for rank in stand_ins.tests]
-        numbers = (stand_ins.agreement, stand_ins.adjusted, division.scores.score, division.scores.detail)
-        rows = zip(
-            *(
-                values[nodes].tolist()
-                for values in (
-                    np.arange(len(level.ids)),
-                    level.ids,
-                    level.first_child,
-                    division.branches,
-                    level.default,
-                )
-            ),
+        for batch in division.splits:
+            rows, rules = self._rules(batch.renumbered(level.ids))
+            splits.update(zip(level.ids[batch.node[rows]].tolist(), rules, strict=True))
+        figures = zip(
+            *(values[nodes].tolist() for values in (level.ids, level.first_child, division.branches, level.default)),
             tidy(division.improvement[nodes]).tolist(),
             alpha[level.ids[nodes]].tolist(),
-            *(tidy(values[:, nodes]).T.tolist() for values in numbers),
+            *(tidy(values[:, nodes]).T.tolist() for values in (division.scores.score, division.scores.detail)),
             division.scores.exact[:, nodes].T.tolist(),
             strict=True,
         )
-        for node, id, first, branches, default, improvement, cost, agreement, adjusted, *scored in rows:
-            surrogates = (
-                Surrogate(rank[node], *shares)
-                for rank, *shares in zip(ranks, agreement, adjusted, strict=True)
-                if node in rank
-            )
-            scores = (Score._make(score) for score in zip(names, *scored, strict=True) if score[1] > -np.inf)
+        for id, first, branches, default, improvement, cost, *scored in figures:
+            scores = [Score._make(score) for score in zip(names, *scored, strict=True) if score[1] > -np.inf]
             yield (
                 id,
                 (
                     list(range(first, first + branches)),
-                    splits[node],
-                    tuple(surrogates),
+                    splits[id],
+                    tuple([surrogate for _, surrogate in sorted(self.surrogates[id])]),
                     default if self.grown.rule.follows_majority else None,
                     improvement,
                     None if cost == np.inf else cost,

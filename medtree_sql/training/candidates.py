@@ -46,15 +46,14 @@ class Candidates:
             united[feature] = own.united(node[mine], starts)
             keys = {"p": holders.key[mine[starts]], "pair": pairs + np.arange(len(starts), dtype=np.int32)}
             wanted.append(keys | _tested_in_word(data, feature, united[feature]))
-            self.bases[feature] = self.bins + np.cumsum(own.length) - own.length
-            by_node = _tested(own) | {"base": self.bases[feature]}
+            self.bases[feature] = self.bins + np.cumsum(own.bins) - own.bins
+            by_node = {"turn": own.turn, "length": own.length, "coarse": own.coarse, "base": self.bases[feature]}
             owners.append(
                 {"pair": pairs - 1 + np.cumsum(is_first), "lane": holders.lane[mine]}
-                | {"coarse": np.full(len(mine), (_CODES // own.size).bit_length() - 1)}
                 | {name: values[node[mine]] for name, values in by_node.items()}
                 | ({} if where.side is None else {"side": where.side[holders.at[mine]]})
             )
-            pairs, self.bins = pairs + len(starts), self.bins + int(own.length.sum())
+            pairs, self.bins = pairs + len(starts), self.bins + int(own.bins.sum())
         columns = {name: of.astype(np.int64 if name == "base" else np.int32) for name, of in stacked(owners).items()}
         self._scratch = [data.session.upload(columns), data.session.upload(stacked(wanted))]
         by_fold, carried = columns["lane"].any(), [*placed.measures, *names("c") * bool(data.classes)]
@@ -69,16 +68,10 @@ class Candidates:
         self._session.drop(*self._scratch)
 
 
-def _tested(arcs: Arcs) -> Arrays:
-    """A finest code is on its arc if ((code + turn) & mask) < length."""
-    scale = _CODES // arcs.size
-    return {"turn": -arcs.first * scale % _CODES, "length": arcs.length * scale}
-
-
 def _tested_in_word(data: Dataset, feature: int, arcs: Arcs) -> Arrays:
-    """The same test, moved to where the predictor's code lies in its word."""
+    """The test of an arc, moved to where the predictor's code lies in its word."""
     field, count = data.stored_fields[feature], len(arcs.first)
-    tests = _tested(arcs) | {"field": np.full(count, field.mask)}
+    tests = {"turn": arcs.turn, "length": arcs.length, "field": np.full(count, field.mask)}
     constants = {"feature": feature, "word": field.word, "shift": field.shift}
     return {name: values << field.shift for name, values in tests.items()} | {
         name: np.full(count, value, np.int32) for name, value in constants.items()
@@ -103,10 +96,10 @@ def _scan(data: Dataset, wanted: dict[int, Arcs]) -> dict[str, Sql]:
     fields = [data.stored_fields[feature] for feature in wanted]
     conditions = [f"z.feature IN ({', '.join(map(str, wanted))})"]
     # If all nodes want the same few bins, such as the outer two, most rows can be ruled out before the join.
-    whole = [_tested(arcs.united(np.arange(len(arcs.first)), np.zeros(1, np.intp))) for arcs in wanted.values()]
-    if sum(arc["length"][0] for arc in whole) < _FEW_BINS * _CODES:
+    whole = [arcs.united(np.arange(len(arcs.first)), np.zeros(1, np.intp)) for arcs in wanted.values()]
+    if sum(arc.length[0] for arc in whole) < _FEW_BINS * _CODES:
         tests = (
-            f"(((w.{data.words[field.word]} >> {field.shift}) + {arc['turn'][0]}) & {field.mask}) < {arc['length'][0]}"
+            f"(((w.{data.words[field.word]} >> {field.shift}) + {arc.turn[0]}) & {field.mask}) < {arc.length[0]}"
             for field, arc in zip(fields, whole, strict=True)
         )
         conditions.append(f"({' OR '.join(tests)})")

@@ -47,6 +47,21 @@ class Division:
     def parent(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.nodes)), self.branches)
 
+    @property
+    def feature(self) -> np.ndarray:
+        feature = np.zeros(len(self.nodes), np.intp)
+        for splits in self.splits:
+            feature[splits.node] = splits.feature
+        return feature
+
+    @property
+    def is_partial(self) -> np.ndarray:
+        """For each node, whether there is a code that its split cannot place."""
+        is_partial = np.zeros(len(self.nodes), bool)
+        for splits in self.splits:
+            is_partial[splits.node] = splits.is_partial
+        return is_partial
+
     def largest(self, size: np.ndarray) -> np.ndarray:
         """Each node's branch of the greatest size, the first if even."""
         child = np.arange(len(size))
@@ -93,7 +108,8 @@ class Choice:
         exact = np.ones((len(self._found), len(frontier)), bool)
         if binned:
             statistics = partial(self._data.statistics, self._data.growth_sums)
-            Zoom(placed, where, self._promising, statistics).refine({f: self.histograms[f] for f in binned})
+            sizes = np.full(len(frontier), self.histograms[binned[0]].size)
+            Zoom(placed, where, self._promising, statistics).refine({f: self.histograms[f] for f in binned}, sizes)
             exact[binned] = (self._stacked("score") >= self._bars())[binned]
         eligible = self._eligible()
         best = eligible.max(axis=0)

@@ -16,7 +16,7 @@ from medtree_sql.training.lookups import choice
 from medtree_sql.training.moves import Columns, Move
 from medtree_sql.training.placement import Holders, Placed, Take
 from medtree_sql.training.queries import names, sums_query
-from medtree_sql.tree.search.histogram import Histogram, ranks
+from medtree_sql.tree.search.histogram import Histogram, ranks, runs
 
 # With fewer rows to a cohort than this, its sums cost more than they save, and each tree gets a lane of its own.
 ROWS_PER_COHORT = 15
@@ -49,6 +49,9 @@ class Cohorts(Placed):
             return self._in_lanes().moved(move)
         rule = move.rule_at(self.positions)
         node = move.node[rule]
+        if (node < 0).all():
+            positions, cohort = _distinct_rows(move.base[rule])
+            return replace(self, cohort=cohort[self.cohort], positions=positions)._numbered()
         content = move.contents()[node]
         # Each cohort's distinct tests, and which of them each of its trees uses.
         twin = (content[:, :, None] == content[:, None, :]).argmax(axis=2)
@@ -77,8 +80,8 @@ class Cohorts(Placed):
     def _numbered(self) -> Placed:
         """With no gaps between ids, so that the many joins that look into bins are look-ups in small arrays."""
         numbers = np.arange(len(self.positions))
-        self._ruled({"p": self.ids, "base": self.cohort}, [Sql("0")])
-        return replace(self, ids=numbers, cohort=numbers)
+        numbered = cast(Cohorts, self._ruled({"p": self.ids, "base": self.cohort}, [Sql("0")]))
+        return replace(numbered, ids=numbers, cohort=numbers)
 
     def _digits(self, move: Move, nodes: np.ndarray) -> tuple[Columns, Sql]:
         """Rules with these nodes' tests, padded with -1, and a number whose digits are their outcomes."""
@@ -109,11 +112,11 @@ class Cohorts(Placed):
         return render("train/cohorts", self.data.dialect, placed=self.relation, **values)
 
     def holders(self, positions: np.ndarray) -> Holders:
-        place = np.full(max(self.positions.max(), positions.max()) + 1, -1)
-        place[positions] = np.arange(len(positions))
-        at = place[self.positions][self.cohort]
-        id, lane = np.nonzero(at >= 0)
-        return Holders(self.ids[id], at[id, lane], lane.astype(np.int32))
+        counts = np.bincount(positions, minlength=self.positions.max() + 1)
+        id, lane = np.nonzero((counts > 0)[self.positions][self.cohort])
+        held = self.positions[self.cohort[id], lane]
+        at = np.argsort(positions, kind="stable")[runs(counts, held)]
+        return Holders(np.repeat(self.ids[id], counts[held]), at, np.repeat(lane.astype(np.int32), counts[held]))
 
     def keyed(self, columns: Sequence[Sql]) -> Sql:
         everything = [(Sql("p0 AS p"), Sql("1 = 1"))]

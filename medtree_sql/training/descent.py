@@ -13,7 +13,7 @@ from medtree_sql.training.candidates import Whereabouts
 from medtree_sql.training.choosing import Division
 from medtree_sql.training.moves import Move, Tests, relabelled
 from medtree_sql.training.placement import Placed, Take
-from medtree_sql.training.stand_ins import PENDING, StandIns, StandInSearch, sides
+from medtree_sql.training.stand_ins import PENDING, sides
 from medtree_sql.tree.search.criteria import Criterion
 from medtree_sql.tree.search.histogram import Histogram, ranks
 
@@ -22,14 +22,30 @@ _WAITING = 3  # a node's position for pending rows, counted from its first
 
 @dataclass(frozen=True)
 class Standing:
-    """Rows at positions, and each position's node; -1 where the rows have reached a leaf."""
+    """Rows at positions, and each position's node; -1 where the rows have reached a leaf.
+
+    A position's `mark` is a node that its rows have passed, or -1. Rows keep apart by mark even at their leaves.
+    """
 
     placed: Placed
     position: np.ndarray
     node: np.ndarray
+    mark: np.ndarray
 
     def renumbered(self, number: np.ndarray) -> "Standing":
-        return Standing(self.placed, self.position, np.append(number, -1)[self.node])
+        return replace(self, node=np.append(number, -1)[self.node])
+
+    @property
+    def is_needed(self) -> np.ndarray:
+        """For each position, whether a move must have a rule for it."""
+        return (self.node >= 0) | (self.mark >= 0) | self.placed.keeps_finished_rows
+
+    def by_mark(self) -> "Standing":
+        """With one position for each mark."""
+        kept = self.is_needed
+        marks, position = np.unique(self.mark[kept], return_inverse=True)
+        move = Move(self.placed.data, self.position[kept], position, np.full(len(position), -1), [], marks[:0])
+        return Standing(self.placed.moved(move).stored(), np.arange(len(marks)), np.full(len(marks), -1), marks)
 
     def coarsened(self, rows: float) -> "Standing":
         """With bins that suit nodes of so many rows."""
@@ -55,18 +71,24 @@ class Descent:
         self.largest = division.largest(division.children[0])[chosen]
         self.slots = division.branches[chosen] - 1 + waits
         self.base = 2 * (np.cumsum(self.slots) - self.slots)
-        self.end = 2 * int(self.slots.sum())  # where rows rest that have reached a leaf in one of their trees
+        self.end = 2 * int(self.slots.sum())
         branch, largest = self.children - self.first[self.parent], self.largest[self.parent]
         # By child of the division: its position, counted from its parent's first.
         self.offset = np.zeros(len(division.parent), np.intp)
         self.offset[self.children] = np.where(branch == largest, 0, 2 * (branch - (branch > largest)) + 1)
         self.default = self.offset[self.first + default[chosen]]
-        node = standing.renumbered(self.number).node
-        kept = (node >= 0) | standing.placed.keeps_finished_rows
+        standing = standing.renumbered(self.number)
+        node, kept, rests = standing.node, standing.is_needed, standing.node < 0
+        self._marks = np.full(len(chosen), -1)
+        self._marks[node[~rests]] = standing.mark[~rests]
+        # Rows that have reached a leaf in one of their trees rest past the end, by mark.
+        self._resting_marks, place = np.unique(standing.mark[rests], return_inverse=True)
+        self._resting = self.end + 2 * np.arange(len(self._resting_marks))
         tests = self._by_offset([[splits.renumbered(self.number) for splits in division.splits]])
         unplaced = np.full(len(chosen), _WAITING) if waits else self.default
-        base = np.append(self.base, self.end)[node[kept]]
-        move = Move(standing.placed.data, standing.position[kept], base, node[kept], tests, unplaced)
+        base = self.base[node]
+        base[rests] = self._resting[place]
+        move = Move(standing.placed.data, standing.position[kept], base[kept], node[kept], tests, unplaced)
         self.placed = standing.placed.moved(move).stored()
 
     def _by_offset(self, tests: Tests) -> Tests:
@@ -76,37 +98,33 @@ class Descent:
         """Hand on each predictor's sums by slot."""
         self.placed.histograms(self.end // 2, take)
 
-    def stand_in_search(self, wanted: np.ndarray) -> StandInSearch:
-        """For the nodes `wanted` among those followed, all of which split in two."""
+    def whereabouts(self, wanted: np.ndarray) -> Whereabouts:
+        """Of the nodes `wanted` among those followed, all of which split in two."""
         largest = self.largest[wanted]
         spots = [(0, largest), (1, 1 - largest), *[(_WAITING, np.full(len(wanted), PENDING))] * self.waits]
-        where = Whereabouts(
+        return Whereabouts(
             np.concatenate([self.base[wanted] + offset for offset, _ in spots]),
             np.tile(np.arange(len(wanted)), len(spots)),
             np.concatenate([side for _, side in spots]),
         )
-        primary = np.zeros(len(self.division.nodes), np.intp)
-        for splits in self.division.splits:
-            primary[splits.node] = splits.feature
-        return StandInSearch(self.placed.data, where, primary[self.chosen[wanted]])
 
     def sided(self, criterion: Criterion, parent: Histogram, scanned: Histogram, wanted: np.ndarray) -> Histogram:
         slots = 1 + self.waits
         theirs = scanned.of_nodes((wanted[:, None] * slots + np.arange(slots)).ravel())
         return sides(criterion, parent.of_nodes(self._in_frontier[wanted]), theirs, slots, self.largest[wanted] == 1)
 
-    def settle(self, stand_ins: StandIns, scanned: dict[int, Histogram]) -> np.ndarray:
+    def settle(self, stand_ins: Tests, scanned: dict[int, Histogram]) -> np.ndarray:
         """Send the waiting rows on, and add to `scanned` those that join that child. Gives their statistics by node."""
         count = len(self.chosen)
         # They step back to an even position to join the largest child, and stay on an odd one to join the other.
         has_test = np.zeros(count, bool)
-        for splits in stand_ins.tests[0] if stand_ins.tests else []:
+        for splits in stand_ins[0] if stand_ins else []:
             has_test[splits.node] = True
         waiting = self.base + _WAITING
-        position = np.concatenate([waiting, self.base, self.base + 1, [self.end]])
+        position = np.concatenate([waiting, self.base, self.base + 1, self._resting])
         base = np.concatenate([waiting - 1 + np.where(has_test, 0, self.default), position[count:]])
-        node = np.concatenate([np.where(has_test, np.arange(count), -1), np.full(2 * count + 1, -1)])
-        move = Move(self.placed.data, position, base, node, self._by_offset(stand_ins.tests), self.default)
+        node = np.concatenate([np.where(has_test, np.arange(count), -1), np.full(len(position) - count, -1)])
+        move = Move(self.placed.data, position, base, node, self._by_offset(stand_ins), self.default)
         self.placed, self.slots = self.placed.moved(move), self.slots - 1
         into, totals = np.arange(4 * count) % (2 * count) // 2, dict[int, np.ndarray]()
 
@@ -124,15 +142,19 @@ class Descent:
     def _scanned_and_derived(self) -> tuple[np.ndarray, np.ndarray]:
         return self.children[self.offset[self.children] > 0], self.first + self.largest
 
-    def onward(self, is_open: np.ndarray) -> tuple[np.ndarray, Standing]:
-        """The children that may split in their turn, and where their rows stand."""
+    def onward(self, is_open: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, Standing]:
+        """The children that may split in their turn, and where their rows stand. A mark of -1 keeps the parent's."""
         frontier = np.concatenate([children[is_open[children]] for children in self._scanned_and_derived])
         number = np.full(len(is_open), -1)
         number[frontier] = np.arange(len(frontier))
         position, node = self.base[self.parent] + self.offset[self.children], number[self.children]
+        mark = np.maximum(marks[self.children], self._marks[self.parent])
         if self.waits:
-            position, node = np.concatenate([position, position + 2]), np.tile(node, 2)
-        return frontier, Standing(self.placed, np.append(position, self.end), np.append(node, -1))
+            position, node, mark = np.concatenate([position, position + 2]), np.tile(node, 2), np.tile(mark, 2)
+        node = np.append(node, np.full(len(self._resting), -1))
+        return frontier, Standing(
+            self.placed, np.append(position, self._resting), node, np.append(mark, self._resting_marks)
+        )
 
     def of_children(self, parent: Histogram, scanned: Histogram, is_open: np.ndarray) -> Histogram:
         """The histogram of those same children, from the whole frontier's."""

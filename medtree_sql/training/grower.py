@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from medtree_sql.config import FitOptions
-from medtree_sql.db.session import Session
+from medtree_sql.training.candidates import Whereabouts
 from medtree_sql.training.choosing import Choice, Division
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.descent import Descent, Standing
-from medtree_sql.training.grown import Grown, Level
+from medtree_sql.training.grown import Grown, Level, ancestry
 from medtree_sql.training.planting import plant
-from medtree_sql.training.stand_ins import StandIns
+from medtree_sql.training.stand_ins import StandIns, StandInSearch, by_rank
 from medtree_sql.training.zoom import Histograms
 from medtree_sql.tree.losses import Losses
 from medtree_sql.tree.search.cart import Cart
@@ -19,6 +19,9 @@ from medtree_sql.tree.search.criteria import CLASS_CRITERIA, Pearson, SquaredErr
 from medtree_sql.tree.search.histogram import Histogram, ranks
 from medtree_sql.tree.search.id3 import Id3
 from medtree_sql.tree.search.rule import Frontier, SplitRule
+
+# The surrogates of so many levels share one search at the end, unless training rows need them sooner.
+_POSTPONED_LEVELS = 8
 
 
 def split_rule(options: FitOptions, classes: int, trees: int) -> SplitRule:
@@ -53,6 +56,8 @@ class Grower:
         self.roots = [found[feature].of_nodes(roots[:: data.trees]) for feature in range(len(found))]
         self.depth = np.zeros(count, np.intp)
         self.levels: list[Level] = []
+        self.stand_ins: list[StandIns] = []
+        self.postponed = StandInSearch(data)
         weighs = losses and not losses.are_plain
         self.class_factors = losses.search_factors(self.stats[1:, :: data.trees]) if losses and weighs else None
         # The error of a mean grows with the rows summed; below it, two means cannot be told apart.
@@ -60,7 +65,7 @@ class Grower:
         self.noise = np.full(len(groups), 1e-12) if data.classes else slip**2
         is_open = self._may_split(self.stats, 0)
         self.ids = np.flatnonzero(is_open)
-        self.standing = Standing(placed, 2 * roots + 1, ranks(is_open))
+        self.standing = Standing(placed, 2 * roots + 1, ranks(is_open), np.full(count, -1))
         self.histograms = {feature: histogram.of_nodes(self.ids) for feature, histogram in found.items()}
 
     def grow(self, reached: Callable[[int], None]) -> Grown:
@@ -70,13 +75,29 @@ class Grower:
             choice = self._choice()
             for feature, histogram in self.histograms.items():
                 choice.consider(feature, histogram)
-            division = self._division(choice, self.data.session)
+            division = self._division(choice)
             del choice  # it holds arrays as large as the histograms
         while division:
             if division := self._descend(division):
                 reached(len(self.levels))
+        if len(self.postponed.nodes):
+            self.standing = self.standing.by_mark() if self.data.grids else self.standing
+            self.stand_ins += self.postponed.result(self.standing.placed, self._postponed_whereabouts())
         self.standing.placed.drop()
-        return Grown(self.groups, self.rule, self.levels, self.tree, self.parent, self.depth, self.stats, self.roots)
+        nodes = self.tree, self.parent, self.depth, self.stats
+        return Grown(self.groups, self.rule, self.levels, self.stand_ins, *nodes, self.roots)
+
+    def _postponed_whereabouts(self) -> Whereabouts:
+        """A postponed node's rows are those whose mark is below it."""
+        standing, number = self.standing, np.full(len(self.tree) + 1, -1)
+        number[self.postponed.nodes] = np.arange(len(self.postponed.nodes))
+        marked = np.flatnonzero(standing.mark >= 0)
+        steps = [(marked[:0], marked[:0]), *ancestry(self.parent, standing.mark[marked])]
+        at, child = (np.concatenate(part) for part in zip(*steps, strict=True))
+        node, is_second = number[self.parent[child]], self.parent[child - 1] == self.parent[child]
+        return Whereabouts(
+            standing.position[marked[at]][node >= 0], node[node >= 0], is_second[node >= 0].astype(np.intp)
+        )
 
     def _may_split(self, stats: np.ndarray, depth: int) -> np.ndarray:
         options = self.options
@@ -91,9 +112,9 @@ class Grower:
         noise = self.noise[group] * self.rule.criterion.weight(totals)
         return Choice(self.data, self.rule, Frontier(int(self.depth[-1]), tree, totals, noise, factors))
 
-    def _division(self, choice: Choice, session: Session) -> Division | None:
+    def _division(self, choice: Choice) -> Division | None:
         self.histograms = choice.histograms
-        division = choice.division(self.standing.placed.on(session), self.standing.whereabouts)
+        division = choice.division(self.standing.placed, self.standing.whereabouts)
         return division if len(division.nodes) else None
 
     def _descend(self, division: Division) -> Division | None:
@@ -108,82 +129,64 @@ class Grower:
         waits = bool(self.uses_surrogates and division.unplaced[0].any())
         if not waits:
             children[:, division.first_child + default] += division.unplaced
-        wants_stand_ins = self._wants_stand_ins(division, self.tree[ids])
+        # A main tree keeps surrogates everywhere; a fold's tree, only where its split may not place a row.
+        wants_stand_ins = ((self.tree[ids] % self.data.trees == 0) | division.is_partial) & self.uses_surrogates
         goes_on = np.bincount(division.parent, self._may_split(children, depth), len(ids)) > 0
         followed = np.flatnonzero(goes_on | wants_stand_ins)
-        stand_ins, following = StandIns.none(len(ids)), None
-        if len(followed):
-            standing = self.standing.renumbered(ranks(np.isin(np.arange(len(self.ids)), division.nodes)))
-            standing = standing.coarsened(children[0].mean()) if goes_on.any() else standing
-            descent = Descent(standing, division, followed, default, waits)
-            wanted = np.flatnonzero(wants_stand_ins[followed])
-            found, following = (self._follow_waiting if waits else self._follow)(descent, wanted, children)
-            stand_ins = found.renumbered(followed[wanted], len(ids))
-        self.levels.append(Level(ids, first_id + division.first_child, division, stand_ins, default))
-        return following
+        self.levels.append(Level(ids, first_id + division.first_child, division, default))
+        if not len(followed):
+            return None
+        standing = self.standing.renumbered(ranks(np.isin(np.arange(len(self.ids)), division.nodes)))
+        standing = standing.coarsened(children[0].mean()) if goes_on.any() else standing
+        descent = Descent(standing, division, followed, default, waits)
+        search = StandInSearch(self.data) if waits or depth > _POSTPONED_LEVELS else self.postponed
+        search.include(ids[wants_stand_ins], division.feature[wants_stand_ins])
+        is_marked = wants_stand_ins[division.parent] & (search is self.postponed and bool(self.data.grids))
+        marks = np.where(is_marked, first_id + np.arange(len(parent)), -1)
+        choice = self._follow(descent, search, np.flatnonzero(wants_stand_ins[followed]), marks)
+        return self._division(choice) if len(self.ids) else None
 
-    def _follow(self, descent: Descent, wanted: np.ndarray, children: np.ndarray) -> tuple[StandIns, Division | None]:
-        """The surrogates and the next splits, which do not depend on each other, so are sought side by side."""
-        search, is_open = descent.stand_in_search(wanted), self._go_onward(descent, children)
-        choice = self._choice()
+    def _follow(self, descent: Descent, search: StandInSearch, wanted: np.ndarray, marks: np.ndarray) -> Choice:
+        """Show the children's sums to the search for surrogates, and to the choice of the next splits."""
+        parents, scanned, children = Histograms(), Histograms(), self.stats[:, -len(marks) :]
+        # Where some rows must go by the surrogates, the children are known only after those are.
+        onward = None if descent.waits else self._go_onward(descent, children, marks)
 
-        def take(feature: int, scanned: Histogram) -> None:
-            parent = self._parents(feature, scanned)
-            if len(wanted):
-                search.consider(feature, descent.sided(self.rule.criterion, parent, scanned, wanted))
+        def consider(feature: int, choice: Choice, is_open: np.ndarray) -> None:
+            parent, sums = parents.pop(feature), scanned.pop(feature)
             if len(self.ids):
-                choice.consider(feature, descent.of_children(parent, scanned, is_open))
-
-        def stand_ins_on(session: Session) -> StandIns:
-            return search.result(descent.placed.on(session)) if len(wanted) else StandIns.none(0)
-
-        def division_on(session: Session) -> Division | None:
-            return self._division(choice, session) if len(self.ids) else None
-
-        descent.scan(take)
-        session = self.data.session
-        if self.data.grids and self.data.is_large:
-            return session.side_by_side(stand_ins_on, division_on)
-        return stand_ins_on(session), division_on(session)
-
-    def _follow_waiting(
-        self, descent: Descent, wanted: np.ndarray, children: np.ndarray
-    ) -> tuple[StandIns, Division | None]:
-        """The same, where some rows must go by the surrogates before the children are known."""
-        search, parents, scanned = descent.stand_in_search(wanted), Histograms(), Histograms()
+                choice.consider(feature, descent.of_children(parent, sums, is_open))
 
         def take(feature: int, sums: Histogram) -> None:
             parents[feature], scanned[feature] = self._parents(feature, sums), sums
-            search.consider(feature, descent.sided(self.rule.criterion, parents[feature], sums, wanted))
+            if len(wanted):
+                search.consider(feature, descent.sided(self.rule.criterion, parents[feature], sums, wanted))
+            if onward:
+                consider(feature, *onward)
 
         descent.scan(take)
-        stand_ins = search.result(descent.placed)
-        to_smaller = descent.settle(stand_ins.renumbered(wanted, len(descent.chosen)), scanned)
-        children[:, descent.first + 1 - descent.largest] += to_smaller
-        children[:, descent.first + descent.largest] += descent.division.unplaced[:, descent.chosen] - to_smaller
-        is_open = self._go_onward(descent, children)
-        if not len(self.ids):
-            return stand_ins, None
-        choice = self._choice()
-        for feature in list(parents):
-            choice.consider(feature, descent.of_children(parents.pop(feature), scanned.pop(feature), is_open))
-        return stand_ins, self._division(choice, self.data.session)
+        if len(wanted) and search is not self.postponed:
+            found = search.result(descent.placed, descent.whereabouts(wanted))
+            self.stand_ins += found
+        if not onward:
+            number = np.full(len(self.tree), -1)
+            number[search.nodes] = wanted
+            to_smaller = descent.settle(by_rank(found, number), scanned)
+            children[:, descent.first + 1 - descent.largest] += to_smaller
+            children[:, descent.first + descent.largest] += descent.division.unplaced[:, descent.chosen] - to_smaller
+            onward = self._go_onward(descent, children, marks)
+            for feature in list(parents):
+                consider(feature, *onward)
+        return onward[0]
 
-    def _go_onward(self, descent: Descent, children: np.ndarray) -> np.ndarray:
-        """Make the frontier of the children that may split. Gives which they are."""
-        is_open = self._may_split(children, len(self.levels) + 1)
-        onward, self.standing = descent.onward(is_open)
+    def _go_onward(self, descent: Descent, children: np.ndarray, marks: np.ndarray) -> tuple[Choice, np.ndarray]:
+        """Make the frontier of the children that may split. Gives the choice of their splits, and which they are."""
+        is_open = self._may_split(children, len(self.levels))
+        onward, self.standing = descent.onward(is_open, marks)
         self.ids = len(self.tree) - len(is_open) + onward
-        return is_open
+        return self._choice(), is_open
 
     def _parents(self, feature: int, scanned: Histogram) -> Histogram:
         """Take over a predictor's histogram of the frontier, in bins like the children's."""
         parents = self.histograms.pop(feature)
         return parents if parents.size == scanned.size else parents.coarsened(scanned.size)
-
-    def _wants_stand_ins(self, division: Division, tree: np.ndarray) -> np.ndarray:
-        """A main tree keeps surrogates everywhere; a fold's tree, only where its split may not place a row."""
-        wants = tree % self.data.trees == 0
-        for splits in division.splits:
-            wants[splits.node] |= splits.is_partial
-        return wants & self.uses_surrogates

@@ -1,5 +1,6 @@
 """The trees of a batch as the grower leaves them: arrays by node."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,7 +19,6 @@ class Level:
     ids: np.ndarray  # of the nodes that split
     first_child: np.ndarray
     division: Division
-    stand_ins: StandIns
     default: np.ndarray
 
 
@@ -29,6 +29,7 @@ class Grown:
     groups: np.ndarray
     rule: SplitRule
     levels: list[Level]
+    stand_ins: list[StandIns]
     tree: np.ndarray
     parent: np.ndarray
     depth: np.ndarray
@@ -38,3 +39,12 @@ class Grown:
     @cached_property
     def branches(self) -> np.ndarray:
         return np.bincount(self.parent[self.parent >= 0], minlength=len(self.parent))
+
+
+def ancestry(parent: np.ndarray, node: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The entries with their own nodes, then with their parents, and so on up."""
+    entries = np.arange(len(node))
+    while len(entries):
+        yield entries, node
+        node = parent[node]
+        entries, node = entries[node >= 0], node[node >= 0]

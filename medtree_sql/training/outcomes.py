@@ -13,6 +13,7 @@ from medtree_sql.training.placement import Placed
 from medtree_sql.training.planting import upload_roots
 from medtree_sql.training.queries import names, summed, sums_query
 from medtree_sql.training.rows import Rows
+from medtree_sql.training.stand_ins import by_rank
 
 _MOVES_PER_STATEMENT = 8
 # Where a group's leaves vary this little beside its distance from the centre, sums of powers lose too many digits.
@@ -102,5 +103,6 @@ def _move(data: Dataset, grown: Grown, depth: int, node: np.ndarray) -> tuple[Mo
     branch = np.arange(len(origin)) - base[origin]
     onward = np.where(branch < branches[origin], level.first_child[splitting[origin]] + branch, node[origin])
     unplaced = level.default if grown.rule.follows_majority else level.division.branches
-    tests = [level.division.splits, *level.stand_ins.tests]
+    number[level.ids[~level.division.is_partial]] = -1
+    tests = [level.division.splits, *by_rank(grown.stand_ins, number)]
     return Move(data, np.arange(len(node)), base, splitting, tests, unplaced), onward

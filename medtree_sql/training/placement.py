@@ -20,7 +20,7 @@ Take = Callable[[int, Histogram], None]
 
 
 class Holders(NamedTuple):
-    """Where to find the rows that stand at some positions. Entries are sorted by `key`."""
+    """Where to find the rows that stand at some positions, which may repeat. Entries are sorted by `key`."""
 
     key: np.ndarray  # the rows' `p` in `Placed.keyed`
     at: np.ndarray  # which of the positions they stand at

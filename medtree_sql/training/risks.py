@@ -1,12 +1,12 @@
 """What each node predicts, and its errors on the rows that pass through it, in sample and held out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from medtree_sql.training.dataset import Dataset
-from medtree_sql.training.grown import Grown
+from medtree_sql.training.grown import Grown, ancestry
 from medtree_sql.training.outcomes import Outcomes
 from medtree_sql.tree.losses import Losses
 from medtree_sql.tree.search.histogram import sum_by
@@ -38,22 +38,13 @@ def assess(data: Dataset, grown: Grown, found: Outcomes, losses: Losses | None) 
     return _of_classes(data, grown, found, losses) if losses else _of_means(data, grown, found)
 
 
-def _ancestry(grown: Grown, node: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The entries with their own nodes, then with their parents, and so on up."""
-    entries = np.arange(len(node))
-    while len(entries):
-        yield entries, node
-        node = grown.parent[node]
-        entries, node = entries[node >= 0], node[node >= 0]
-
-
 def _of_children(grown: Grown, values: np.ndarray) -> np.ndarray:
     return sum_by(grown.parent + 1, values, len(grown.parent) + 1)[:, 1:]
 
 
 def _errors(grown: Grown, found: Outcomes, errors_at: Callable[[Outcomes, np.ndarray], np.ndarray]) -> Errors:
     size = len(grown.tree)
-    steps = (sum_by(node, errors_at(found.select(at), node), size) for at, node in _ancestry(grown, found.node))
+    steps = (sum_by(node, errors_at(found.select(at), node), size) for at, node in ancestry(grown.parent, found.node))
     ended = next(steps, np.zeros((4, size)))
     through = sum(steps, ended)
     return Errors(ended, _of_children(grown, through) + ended - through, through)
@@ -63,7 +54,7 @@ def _of_means(data: Dataset, grown: Grown, found: Outcomes) -> Risks:
     criterion, size, fitted = grown.rule.criterion, len(grown.tree), found.select(~found.held)
     sums = fitted.sums
     totals = np.stack([sums["w"], sums["w"] * sums["centre"] + sums["y1"], sums.get("amount", sums["w"])])
-    weight, total, amount = sum(sum_by(node, totals[:, at], size) for at, node in _ancestry(grown, fitted.node))  # type: ignore[misc]
+    weight, total, amount = sum(sum_by(node, totals[:, at], size) for at, node in ancestry(grown.parent, fitted.node))  # type: ignore[misc]
     value = np.where(weight > 0, total / weight, data.rows.centre + criterion.level(grown.stats))
     gaps = criterion.weight(grown.stats) * (value - value[grown.parent]) ** 2
 

@@ -1,5 +1,6 @@
-"""Finding the surrogates of a level's splits, from the sums that its children need anyway."""
+"""Finding the surrogates of splits, from the sums that their children need anyway."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,26 +13,29 @@ from medtree_sql.training.zoom import Entries, Histograms, Zoom
 from medtree_sql.tree.codings import Splits
 from medtree_sql.tree.search.criteria import Criterion
 from medtree_sql.tree.search.histogram import TIE, Histogram
-from medtree_sql.tree.search.surrogates import Agreement, best_surrogate, ranked
+from medtree_sql.tree.search.surrogates import best_surrogate, ranked
 
 LEFT, RIGHT, PENDING = range(3)
 
 
 @dataclass(frozen=True)
 class StandIns:
-    tests: list[list[Splits]]  # by rank
-    agreement: np.ndarray  # ranks by nodes
+    """Several nodes' surrogates on one predictor."""
+
+    splits: Splits
+    rank: np.ndarray
+    agreement: np.ndarray
     adjusted: np.ndarray
 
-    @classmethod
-    def none(cls, nodes: int) -> "StandIns":
-        return cls([], *np.zeros((2, 0, nodes)))
 
-    def renumbered(self, nodes: np.ndarray, count: int) -> "StandIns":
-        """As the given nodes among `count`."""
-        agreement, adjusted = np.zeros((2, len(self.tests), count))
-        agreement[:, nodes], adjusted[:, nodes] = self.agreement, self.adjusted
-        return StandIns([[splits.renumbered(nodes) for splits in rank] for rank in self.tests], agreement, adjusted)
+def by_rank(stand_ins: list[StandIns], number: np.ndarray) -> list[list[Splits]]:
+    """Their tests, with each node's new number; those with -1 are dropped."""
+    tests = defaultdict[int, list[Splits]](list)
+    for batch in stand_ins:
+        rows = np.flatnonzero(number[batch.splits.node] >= 0)
+        for rank in set(batch.rank[rows].tolist()):
+            tests[rank].append(batch.splits.select(rows[batch.rank[rows] == rank]).renumbered(number))
+    return [tests[rank] for rank in range(len(tests))]
 
 
 def sides(
@@ -56,17 +60,16 @@ def sides(
 class StandInSearch:
     """The search for some nodes' surrogates. It is shown every predictor's `sides`, and then gives its result."""
 
-    def __init__(self, data: Dataset, where: Whereabouts, primary: np.ndarray) -> None:
-        """`primary` is the predictor of each node's own split."""
-        self._data, self._where, self._primary = data, where, primary
-        self._histograms, self._found = Histograms(), dict[int, Agreement]()
+    def __init__(self, data: Dataset) -> None:
+        self._data, self._shown = data, defaultdict[int, list[Histogram]](list)
+        self.nodes, self._primary = np.zeros((2, 0), np.intp)
+
+    def include(self, nodes: np.ndarray, primary: np.ndarray) -> None:
+        """The nodes that will be shown next, and the predictor of each one's own split."""
+        self.nodes, self._primary = np.append(self.nodes, nodes), np.append(self._primary, primary)
 
     def consider(self, feature: int, sided: Histogram) -> None:
-        self._histograms[feature] = sided
-        self._found[feature] = best_surrogate(self._data.codings[feature].scale, sided)
-        if feature == 0:
-            self._weight = sided.totals[1:].sum(axis=0)
-            self._majority = sided.totals[1:].max(axis=0) / self._weight
+        self._shown[feature].append(sided)
 
     def _shares(self) -> np.ndarray:
         shares = np.stack([self._found[feature].weight for feature in range(len(self._found))]) / self._weight
@@ -89,23 +92,25 @@ class StandInSearch:
         parts = fetched["n"] * (side != PENDING), weights * (side == LEFT), weights * (side == RIGHT)
         return np.stack([np.bincount(index, part, size) for part in parts])
 
-    def result(self, placed: Placed) -> StandIns:
-        data, histograms = self._data, self._histograms
-        if data.grids:
+    def result(self, placed: Placed, where: Whereabouts) -> list[StandIns]:
+        data, binned = self._data, [grid.index for grid in self._data.grids]
+        sizes = [np.full(part.nodes, part.size) for feature in binned[:1] for part in self._shown[feature]]
+        self._histograms = {f: Histogram.then(*self._shown.pop(f)) for f in range(len(data.codings))}
+        self._found = {f: best_surrogate(data.codings[f].scale, sided) for f, sided in self._histograms.items()}
+        self._weight = self._histograms[0].totals[1:].sum(axis=0)
+        self._majority = self._histograms[0].totals[1:].max(axis=0) / self._weight
+        if binned:
             counts = {alias: term for alias, term in placed.terms.items() if alias in ("n", "w")}
             counted = replace(placed, terms=counts, measures=[column for column in placed.measures if column in counts])
-            zoom = Zoom(counted, self._where, self._promising, self._statistics)
-            zoom.refine({grid.index: histograms[grid.index] for grid in data.grids})
+            zoom = Zoom(counted, where, self._promising, self._statistics)
+            zoom.refine({feature: self._histograms[feature] for feature in binned}, np.concatenate(sizes))
         shares = self._shares()
         rank = ranked(shares, self._majority, data.roles.options.max_surrogates)
-        tests: list[list[Splits]] = [[] for _ in range(rank.max(initial=-1) + 1)]
-        agreement = np.zeros((len(tests), len(self._primary)))
-        for feature in np.flatnonzero((rank >= 0).any(axis=1)).tolist():
-            nodes = np.flatnonzero(rank[feature] >= 0)
-            entries = histograms[feature].entries_of(nodes)
-            branches = self._found[feature].branches(entries)
-            splits = data.codings[feature].splits(histograms[feature].select(entries), branches)
-            agreement[rank[feature, nodes], nodes] = shares[feature, nodes]
-            for number in np.unique(rank[feature, nodes]):
-                tests[number].append(splits.select(np.flatnonzero(rank[feature, nodes] == number)))
-        return StandIns(tests, agreement, (agreement - self._majority) / (1 - self._majority))
+        return [self._kept(f, rank[f], shares[f]) for f in np.flatnonzero((rank >= 0).any(axis=1)).tolist()]
+
+    def _kept(self, feature: int, rank: np.ndarray, shares: np.ndarray) -> StandIns:
+        nodes, histogram = np.flatnonzero(rank >= 0), self._histograms[feature]
+        entries, majority = histogram.entries_of(nodes), self._majority[nodes]
+        splits = self._data.codings[feature].splits(histogram.select(entries), self._found[feature].branches(entries))
+        adjusted = (shares[nodes] - majority) / (1 - majority)
+        return StandIns(replace(splits, node=self.nodes[nodes]), rank[nodes], shares[nodes], adjusted)

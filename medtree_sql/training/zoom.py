@@ -34,20 +34,31 @@ class Zoom:
     # Adds up fetched sums by an index into so many entries.
     statistics: Callable[[Arrays, np.ndarray, int], np.ndarray]
 
-    def refine(self, histograms: Histograms) -> None:
-        """Divide every promising entry until it holds one value. `promising` is shown each histogram that changes."""
+    def refine(self, histograms: Histograms, sizes: np.ndarray) -> None:
+        """Divide every promising entry until it holds one value. `promising` is shown each histogram that changes.
+
+        `sizes` has the number of bins of each node.
+        """
         # What is promising only narrows, so a round needs no bin that an earlier one passed over.
         wanted = self.promising(histograms)
+        coarse = dict.fromkeys(histograms, GRID_BITS - np.log2(sizes).astype(np.intp))
+
+        def holding(feature: int) -> Arcs:
+            return Arcs.holding(histograms[feature], wanted[feature], 1 << GRID_BITS, coarse[feature])
+
         worth = max(ROWS_WORTH_SHARPENING, _SHARE_WORTH_SHARPENING * self.placed.data.census.stored.sum())
-        if crowded := {f: at for f, at in wanted.items() if histograms[f].stats[0, at].sum() > worth}:
-            histograms = histograms | self._sharpened(histograms, crowded)
+        if crowded := {f: holding(f) for f, at in wanted.items() if histograms[f].stats[0, at].sum() > worth}:
+            finer = {
+                feature: _finer(arcs, histograms[feature].select(wanted[feature])) for feature, arcs in crowded.items()
+            }
+            histograms = histograms | self._sharpened(histograms, crowded, finer)
+            coarse |= {feature: arcs.coarse for feature, arcs in finer.items()}
             wanted |= _undivided(histograms, self.promising({feature: histograms[feature] for feature in crowded}))
         histograms = {feature: histograms[feature].around(at) for feature, at in wanted.items() if len(at)}
         wanted = {feature: histogram.undivided for feature, histogram in histograms.items()}
         if not wanted:
             return
-        arcs = {feature: Arcs.holding(histograms[feature], at) for feature, at in wanted.items()}
-        candidates = Candidates(self.placed, self.where, arcs, read_often=True)
+        candidates = Candidates(self.placed, self.where, {f: holding(f) for f in wanted}, read_often=True)
         while wanted:
             histograms = self._divided(candidates, histograms, wanted)
             wanted = {f: at for f, at in _undivided(histograms, self.promising(histograms)).items() if len(at)}
@@ -57,32 +68,28 @@ class Zoom:
     def _keys(self) -> list[Sql]:
         return names(*["side"] * (self.where.side is not None), *["c"] * bool(self.placed.data.classes))
 
-    def _sharpened(self, histograms: Histograms, wanted: Entries) -> Histograms:
-        """With finer bins on the arcs that hold the wanted entries."""
-        session, arcs, coarse = self.placed.data.session, dict[int, Arcs](), Histograms()
-        for feature, entries in wanted.items():
-            histogram = histograms[feature]
-            own = Arcs.holding(histogram, entries)
-            coarse[feature] = histogram.around(own.covered(histogram))
-            more = max(round(np.log2(histogram.stats[0, entries].mean()) / 2), 2)
-            arcs[feature] = own.finer(min(1 << more, (1 << GRID_BITS) // own.size))
-        candidates = Candidates(self.placed, self.where, arcs, read_often=False)
+    def _sharpened(self, histograms: Histograms, arcs: dict[int, Arcs], finer_arcs: dict[int, Arcs]) -> Histograms:
+        """With finer bins on these arcs."""
+        session = self.placed.data.session
+        candidates = Candidates(self.placed, self.where, finer_arcs, read_often=False)
         keys, sums = [*names("bin"), *self._keys], summed(self.placed.terms)
         fetched = session.arrays(sums_query(session, candidates.relation, keys, sums))
         candidates.drop()
         bins, index = distinct(fetched["bin"].astype(np.intp), candidates.bins)
         stats, sharpened = self.statistics(fetched, index, len(bins)), Histograms()
-        for feature, histogram in coarse.items():
-            own, bases, scale = arcs[feature], candidates.bases[feature], arcs[feature].size // histogram.size
-            ends = np.searchsorted(bins, np.append(bases, bases[-1] + own.length[-1]))
+        for feature, own in finer_arcs.items():
+            histogram = histograms[feature].around(arcs[feature].covered(histograms[feature]))
+            bases, more = candidates.bases[feature], arcs[feature].coarse - own.coarse
+            ends = np.searchsorted(bins, np.append(bases, bases[-1] + own.bins[-1]))
             node = np.repeat(np.arange(histogram.nodes), np.diff(ends))
-            code = (bins[ends[0] : ends[-1]] + (own.first - bases)[node]) & (own.size - 1)
+            code = bins[ends[0] : ends[-1]] + ((own.first >> own.coarse) - bases)[node]
+            code &= ((own.size >> own.coarse) - 1)[node]
             order = np.argsort(node * own.size + code, kind="stable")
-            order = order[code[order] >= histogram.nullable * scale]
-            owner = np.cumsum(np.diff(node[order] * own.size + code[order] // scale, prepend=-1) > 0) - 1
-            finer, new = replace(histogram, size=own.size, code=histogram.code * scale).divided(
-                histogram.undivided, owner
-            )
+            within = (code >> more[node])[order]
+            order, within = order[within >= histogram.nullable], within[within >= histogram.nullable]
+            owner = np.cumsum(np.diff(node[order] * own.size + within, prepend=-1) > 0) - 1
+            histogram = replace(histogram, size=own.size, code=histogram.code << histogram.each(more))
+            finer, new = histogram.divided(histogram.undivided, owner)
             finer.code[new] = code[order]
             for into, found in zip(finer.stats, stats, strict=True):
                 into[new] = found[ends[0] + order]
@@ -123,23 +130,30 @@ class Zoom:
 
     def _ranges(self, candidates: Candidates, feature: int, wanted: Histogram) -> Arrays:
         """How to cut each entry into parts: whole bins at first, and after that ranges of values."""
-        grid = cast(Grid, self.placed.data.codings[feature]).with_bits(wanted.size.bit_length() - 1)
+        grid, arcs = cast(Grid, self.placed.data.codings[feature]), candidates.arcs[feature]
+        coarse = wanted.each(arcs.coarse)
         low, high, rows = wanted.low, wanted.high, wanted.stats[0]
         assert low is not None and high is not None
         bounded = bool(np.isfinite(low[0]))
-        start, end = (low, high) if bounded else grid.extent(wanted.code)
+        start, end = (low, high) if bounded else grid.extent(wanted.code, coarse)
         # An outer bin has a long thin tail, and its rows crowd into a few of its parts.
-        density = 4 if bounded else np.clip((end - start) * grid.factor / 64, 0.5, 8)
+        density = 4 if bounded else np.clip((end - start) * grid.bins_per_unit(coarse) / 64, 0.5, 8)
         parts = np.where(rows <= (4 if bounded else 1) * _FEW_ROWS, np.inf, np.ceil(density * np.sqrt(rows)) + 4)
         parts = np.minimum(parts, 1 << _PART_BITS)
-        along = (wanted.code - candidates.arcs[feature].first[wanted.node]) % wanted.size
         # The least and greatest value of a range fall in its first and last part, so each round makes progress.
         return {
-            "bin": candidates.bases[feature][wanted.node] + along,
+            "bin": candidates.bases[feature][wanted.node] + arcs.along(wanted),
             "origin": start,
             "factor": np.minimum(parts / np.maximum(end - start, 0), np.finfo(float).max),
             "top": parts - 1.0,
         } | ({"low": low, "high": high} if bounded else {})
+
+
+def _finer(arcs: Arcs, wanted: Histogram) -> Arcs:
+    """With each bin cut into about as many parts as those will have rows."""
+    rows = wanted.totals[0] / np.maximum(wanted.counts, 1)
+    more = np.maximum(np.rint(np.log2(np.maximum(rows, 1)) / 2).astype(np.intp), 2)
+    return replace(arcs, coarse=np.maximum(arcs.coarse - more, 0))
 
 
 def _undivided(histograms: Histograms, entries: Entries) -> Entries:

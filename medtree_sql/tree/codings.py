@@ -207,11 +207,16 @@ class Grid(Ordered):
         """The same range in 2**bits bins."""
         return replace(self, factor=self.factor * 2.0 ** (bits - self.bits), bits=bits)
 
-    def extent(self, code: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def bins_per_unit(self, coarse: np.ndarray) -> np.ndarray:
+        """Of bins that leave out so many of the finest code's bits."""
+        return np.ldexp(self.factor, GRID_BITS - self.bits - coarse)
+
+    def extent(self, code: np.ndarray, coarse: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """About where the values of these bins begin and end."""
-        low, high = (self.origin + (code + step) / self.factor for step in (0, 1))
-        is_first = low < self.start + 0.01 / self.factor
-        return np.where(is_first, self.least, low), np.where(code == self.size - 1, self.greatest, high)
+        factor = self.bins_per_unit(coarse)
+        low, high = (self.origin + (code + step) / factor for step in (0, 1))
+        is_first, is_last = low < self.start + 0.01 / factor, (code + 1) << coarse == 1 << GRID_BITS
+        return np.where(is_first, self.least, low), np.where(is_last, self.greatest, high)
 
     def _bounds(self, histogram: Histogram, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert histogram.low is not None and histogram.high is not None

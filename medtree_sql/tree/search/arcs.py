@@ -9,15 +9,16 @@ from medtree_sql.tree.search.histogram import Histogram
 
 @dataclass(frozen=True)
 class Arcs:
-    """For each item, `length` codes from `first` on, going round from the last code to 0. `size` is a power of 2."""
+    """For each item, `length` of the finest codes from `first` on, going round from the last code to 0."""
 
-    size: int
+    size: int  # how many finest codes there are, a power of 2
     first: np.ndarray
     length: np.ndarray
+    coarse: np.ndarray  # the lowest bits that the item's bins leave out
 
     @classmethod
-    def holding(cls, histogram: Histogram, entries: np.ndarray) -> "Arcs":
-        """By node, for entries of distinct codes. An arc leaves out the gap between them that holds the most rows."""
+    def holding(cls, histogram: Histogram, entries: np.ndarray, size: int, coarse: np.ndarray) -> "Arcs":
+        """By node, for entries of distinct bins. An arc leaves out the gap between them that holds the most rows."""
         wanted, rows = histogram.select(entries), histogram.stats[0]
         following = np.arange(1, len(wanted) + 1)
         last = wanted.starts + wanted.counts[wanted.occupied] - 1
@@ -27,11 +28,26 @@ class Arcs:
         onward[last] = (histogram.reduce(np.add, rows, 0) - wanted.reduce(np.add, onward, 0))[wanted.occupied]
         end = wanted.best(np.maximum(onward - wanted.stats[0], 0))[1]
         first = wanted.code[following[end]]
-        return cls(histogram.size, first, ((wanted.code[end] - first) % histogram.size + 1) * (wanted.counts > 0))
+        bins = ((wanted.code[end] - first) % (size >> coarse) + 1) * (wanted.counts > 0)
+        return cls(size, (first << coarse) % size, bins << coarse, coarse)
 
-    def finer(self, scale: int) -> "Arcs":
-        """With each code divided into so many."""
-        return Arcs(self.size * scale, self.first * scale, self.length * scale)
+    @property
+    def bins(self) -> np.ndarray:
+        return self.length >> self.coarse
+
+    @property
+    def turn(self) -> np.ndarray:
+        """A finest code is on its arc if (code + turn) % size < length."""
+        return -self.first % self.size
+
+    def along(self, histogram: Histogram) -> np.ndarray:
+        """How many bins each entry lies past the start of its node's arc."""
+        ahead = histogram.code + histogram.each(self.turn >> self.coarse)
+        return ahead & histogram.each((self.size >> self.coarse) - 1)
+
+    def covered(self, histogram: Histogram) -> np.ndarray:
+        """The entries on the arcs of their nodes."""
+        return np.flatnonzero(self.along(histogram) < histogram.each(self.bins))
 
     def united(self, items: np.ndarray, starts: np.ndarray) -> "Arcs":
         """An arc that covers each run of these items, measured from the middle of what the longest leaves out."""
@@ -41,9 +57,4 @@ class Arcs:
         ahead = (first - np.repeat(opposite, counts)) % self.size
         low = np.minimum.reduceat(ahead, starts)
         high = np.maximum.reduceat(ahead + length, starts)
-        return Arcs(self.size, (opposite + low) % self.size, np.minimum(high - low, self.size))
-
-    def covered(self, histogram: Histogram) -> np.ndarray:
-        """The entries on the arcs of their nodes."""
-        ahead = (histogram.code - histogram.each(self.first)) & (self.size - 1)
-        return np.flatnonzero(ahead < histogram.each(self.length))
+        return Arcs(self.size, (opposite + low) % self.size, np.minimum(high - low, self.size), np.zeros_like(low))

@@ -46,6 +46,12 @@ def ranks(chosen: np.ndarray) -> np.ndarray:
     return np.where(chosen, np.cumsum(chosen) - 1, -1)
 
 
+def runs(lengths: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The places of the items of the chosen runs, where runs of these lengths stand one after another."""
+    counts, firsts = lengths[chosen], (np.cumsum(lengths) - lengths)[chosen]
+    return np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+
+
 @dataclass(frozen=True)
 class Histogram:
     """Entries sorted by node, then by code. `stats` has a row for each statistic, the count of rows first."""
@@ -137,9 +143,7 @@ class Histogram:
         return Histogram(self.nodes, self.size, self.nullable, self.node[entries], self.code[entries], stats, low, high)
 
     def entries_of(self, nodes: np.ndarray) -> np.ndarray:
-        counts = self.counts[nodes]
-        firsts = (np.cumsum(self.counts) - self.counts)[nodes]
-        return np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+        return runs(self.counts, nodes)
 
     def of_nodes(self, nodes: np.ndarray) -> "Histogram":
         """These nodes, in this order, numbered from 0."""
@@ -179,15 +183,13 @@ class Histogram:
             ours.take(second, out=into[at:], mode="clip")
         return Histogram(int(of_part.sum() + of_rest.sum()), self.size, self.nullable, node, code, stats)
 
-    def then(self, other: "Histogram") -> "Histogram":
-        """Our nodes followed by the other's."""
-        return replace(
-            self,
-            nodes=self.nodes + other.nodes,
-            node=np.concatenate([self.node, other.node + self.nodes]),
-            code=np.concatenate([self.code, other.code]),
-            stats=np.concatenate([self.stats, other.stats], axis=1),
-        )
+    def then(self, *others: "Histogram") -> "Histogram":
+        """Our nodes followed by the others'."""
+        parts = self, *others
+        ends = np.cumsum([part.nodes for part in parts])
+        node = np.concatenate([part.node + (end - part.nodes) for part, end in zip(parts, ends, strict=True)])
+        code, stats = np.concatenate([part.code for part in parts]), np.hstack([part.stats for part in parts])
+        return Histogram(int(ends[-1]), max(part.size for part in parts), self.nullable, node, code, stats)
 
     def coarsened(self, size: int) -> "Histogram":
         """With the lowest bits of the codes dropped, to leave so many."""
