@@ -44,6 +44,7 @@ def plan(request, monkeypatch):
         monkeypatch.setattr(fit, "_BATCH_NUMBERS", 8_000)
     if request.param.startswith("in "):
         monkeypatch.setattr(zoom, "ROWS_WORTH_SHARPENING", 40)
+        monkeypatch.setattr(zoom, "CROWDED_BIN", 2)
         monkeypatch.setattr(cohorts, "_SPARSE_IDS", 20)
         monkeypatch.setattr(dataset, "_LARGE", 0)
         monkeypatch.setattr(cohorts, "ROWS_PER_COHORT", 0 if request.param == "in cohorts" else 30)

@@ -1,6 +1,7 @@
 """Finding the rows in those bins of fine-grained predictors that may hold a best cut."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from medtree_sql.training.placement import Placed
 from medtree_sql.training.queries import names, stacked
 from medtree_sql.tree.codings import GRID_BITS
 from medtree_sql.tree.search.arcs import Arcs
+from medtree_sql.tree.search.histogram import Histogram
 
 _MOST_SCANS = 32
 _FEW_BINS = 0.3
@@ -27,42 +29,78 @@ class Whereabouts:
     side: np.ndarray | None = None
 
 
-class Candidates:
-    """The rows on each node's arc of each predictor.
+class Wanted(NamedTuple):
+    """Some bins of one predictor."""
 
-    `relation` has their `bin`, value `v`, measures, and any side and class. Bins are numbered along one arc after
-    another, and `bases` has where each node's start. A row is found once for a predictor, as a `pair` of that and the
-    row's key, and only then repeated for the pair's `owners`: the nodes that want it.
+    bins: Histogram
+    arcs: Arcs  # that hold them
+    more: np.ndarray  # by node: each bin has 2**more parts
+
+    @property
+    def parts(self) -> np.ndarray:
+        return self.bins.each(1 << self.more)
+
+
+class Candidates:
+    """The rows in the wanted bins.
+
+    `relation` has their `bin`, value `v`, measures, and any side or class. The parts of all bins are numbered in order,
+    and `bases` has where each bin's start. A row is found once for a predictor, as a `pair` of that and the row's key,
+    and only then repeated for the pair's `owners`: the nodes on whose arcs it may lie.
     """
 
-    def __init__(self, placed: Placed, where: Whereabouts, arcs: dict[int, Arcs], read_often: bool) -> None:
+    def __init__(self, placed: Placed, where: Whereabouts, wanted: dict[int, Wanted]) -> None:
         data, holders = placed.data, placed.holders(where.position)
-        self._session, self.arcs, self.bases, self.bins = data.session, arcs, dict[int, np.ndarray](), 0
-        node, pairs, wanted, united, owners = where.node[holders.at], 0, list[Arrays](), dict[int, Arcs](), []
-        for feature, own in arcs.items():
-            mine = np.flatnonzero(own.length[node])
+        self._session, self.bases, self.count = data.session, dict[int, np.ndarray](), 0
+        self.wanted = wanted
+        node, united, pairs, on_arcs = where.node[holders.at], dict[int, Arcs](), 0, 0
+        tests, owners, bins = list[Arrays](), list[Arrays](), list[Arrays]()
+        for feature, own in wanted.items():
+            arcs, parts = own.arcs, own.parts
+            mine = np.flatnonzero(arcs.length[node])
             is_first = np.diff(holders.key[mine], prepend=-1) != 0
             starts = np.flatnonzero(is_first)
-            united[feature] = own.united(node[mine], starts)
+            united[feature] = arcs.united(node[mine], starts)
             keys = {"p": holders.key[mine[starts]], "pair": pairs + np.arange(len(starts), dtype=np.int32)}
-            wanted.append(keys | _tested_in_word(data, feature, united[feature]))
-            self.bases[feature] = self.bins + np.cumsum(own.bins) - own.bins
-            by_node = {"turn": own.turn, "length": own.length, "coarse": own.coarse, "base": self.bases[feature]}
+            tests.append(keys | _tested_in_word(data, feature, united[feature]))
+            base = on_arcs + np.cumsum(arcs.bins) - arcs.bins
+            by_node = {"turn": arcs.turn, "length": arcs.length, "coarse": arcs.coarse, "base": base}
             owners.append(
                 {"pair": pairs - 1 + np.cumsum(is_first), "lane": holders.lane[mine]}
                 | {name: values[node[mine]] for name, values in by_node.items()}
                 | ({} if where.side is None else {"side": where.side[holders.at[mine]]})
             )
-            pairs, self.bins = pairs + len(starts), self.bins + int(own.bins.sum())
-        columns = {name: of.astype(np.int64 if name == "base" else np.int32) for name, of in stacked(owners).items()}
-        self._scratch = [data.session.upload(columns), data.session.upload(stacked(wanted))]
-        by_fold, carried = columns["lane"].any(), [*placed.measures, *names("c") * bool(data.classes)]
-        found = _found(placed, self._scratch[1], united, [*carried, *names("fold") * bool(by_fold)])
-        self._scratch.append(data.session.store(found) if read_often else Sql(f"({found})"))
-        values = {"found": self._scratch[2], "owners": self._scratch[0], "mask": _CODES - 1, "carried": carried}
-        self.relation = Sql(
-            f"({render('train/owned', data.dialect, by_fold=by_fold, by_side='side' in columns, **values)})"
+            self.bases[feature] = self.count + np.cumsum(parts) - parts
+            bins.append(
+                {
+                    "bin": own.bins.each(base) + arcs.along(own.bins),
+                    "base": self.bases[feature] - own.bins.code * parts,
+                    "fine": own.bins.each(arcs.coarse - own.more),
+                }
+            )
+            pairs, on_arcs, self.count = pairs + len(starts), on_arcs + arcs.bins.sum(), self.count + int(parts.sum())
+        number = np.int32 if max(on_arcs, self.count) < 2**30 else np.int64
+        owned, binned = (
+            {name: of.astype(number if name in ("bin", "base") else np.int32) for name, of in stacked(rows).items()}
+            for rows in (owners, bins)
         )
+        self._scratch = [data.session.upload(columns) for columns in (stacked(tests), owned, binned)]
+        by_fold, by_side = owned["lane"].any(), where.side is not None
+        self.keys = names("side") if by_side else names("c") * bool(data.classes)
+        carried = [*placed.measures, *self.keys * (not by_side)]
+        values = {
+            "found": _found(placed, self._scratch[0], united, [*carried, *names("fold") * bool(by_fold)]),
+            "owners": self._scratch[1],
+            "bins": self._scratch[2],
+        }
+        select = render(
+            "train/owned", data.dialect, mask=_CODES - 1, by_fold=by_fold, by_side=by_side, carried=carried, **values
+        )
+        self.relation = Sql(f"({select})")
+
+    def store(self) -> None:
+        self.relation = self._session.store(Sql(f"SELECT * FROM {self.relation} c"))
+        self._scratch.append(self.relation)
 
     def drop(self) -> None:
         self._session.drop(*self._scratch)

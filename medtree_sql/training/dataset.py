@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -112,7 +112,7 @@ class Dataset:
         twin.codings, twin.fields = list(self.codings), list(self.fields)
         for grid in self.grids:
             field, bits = self.fields[grid.index], min(grid.bits, bin_bits(rows))
-            twin.codings[grid.index] = grid.with_bits(bits)
+            twin.codings[grid.index] = replace(grid, bits=bits)
             twin.fields[grid.index] = Field(field.word, field.shift + field.bits - bits, bits)
         twin.packs = [
             pack if pack.features[1:] else Pack(twin.fields[pack.features[0]], pack.features) for pack in self.packs

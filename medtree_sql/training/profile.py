@@ -23,7 +23,7 @@ MOST_VALUES = 1024
 BINS_PER_ROOT = 3.0
 BIN_BITS = 8, 10
 CHAID_BANDS = 10
-_GRID_REACH = 3.5  # mean absolute deviations each side of the mean
+_GRID_REACH = 2.5  # mean absolute deviations from the mean, at which bins are four times as wide
 _FEW_LEVELS = 4
 _MOST_JOINS = 40
 
@@ -91,7 +91,7 @@ class Profiler:
         return [found or self._grid(i, features[i], profiles[i], *bulks[i]) for i, found in enumerate(coded)]
 
     def _bulks(self, indexes: list[int]) -> dict[int, tuple[float, float]]:
-        """Where most of each of these predictors' values lie."""
+        """The mean of each of these predictors, and its mean absolute deviation."""
 
         def averages(values: list[str]) -> list[float]:
             return [found for (found,) in figures(self.session, self.rows.relation, [[f"AVG({v})"] for v in values])]
@@ -99,10 +99,7 @@ class Profiler:
         numbers, literal = [self.dialect.double(Sql(f"x{index}")) for index in indexes], self.dialect.double_literal
         means = averages([*numbers])
         deviations = averages([f"ABS({number} - {literal(mean)})" for number, mean in zip(numbers, means, strict=True)])
-        return {
-            index: (mean - _GRID_REACH * deviation, mean + _GRID_REACH * deviation)
-            for index, mean, deviation in zip(indexes, means, deviations, strict=True)
-        }
+        return dict(zip(indexes, zip(means, deviations, strict=True), strict=True))
 
     def _unbinned(self, index: int, feature: Feature, profile: Profile) -> tuple[Coding, Sql] | None:
         """None for a number with too many values."""
@@ -147,17 +144,22 @@ class Profiler:
             )
         return Listing.of(values, feature.type, feature.name)
 
-    def _grid(self, index: int, feature: Feature, profile: Profile, start: float, end: float) -> tuple[Coding, Sql]:
-        """The bins cover the bulk of the values. Where they lie changes the work, never the result."""
-        dialect, nullable, low, high = self.dialect, profile.nulls > 0, float(profile.low), float(profile.high)
+    def _grid(
+        self, index: int, feature: Feature, profile: Profile, mean: float, deviation: float
+    ) -> tuple[Coding, Sql]:
+        """Where the bins lie changes the work, never the result."""
+        dialect, nullable, bounds = self.dialect, profile.nulls > 0, (float(profile.low), float(profile.high))
         number, literal = dialect.double(Sql(f"r.x{index}")), dialect.double_literal
-        origin, end = max(low, start), min(high, end)
+        reach = max(_GRID_REACH * deviation, 1e-200)
+        low, high = ((bound - mean) / (reach + abs(bound - mean)) for bound in bounds)
         # NULL's code has to stay apart when the lowest bits are dropped.
         first, last = nullable << (GRID_BITS - BIN_BITS[0]), (1 << GRID_BITS) - 1
-        factor = (last + 1 - first) / max(end - origin, 1e-200)
-        grid = Grid(index, feature, nullable, origin - first / factor, factor, GRID_BITS, origin, low, high)
-        scaled = Sql(f"({number} - {literal(grid.origin)}) * {literal(grid.factor)}")
-        code = dialect.floor_to_integer(dialect.least(dialect.greatest(scaled, literal(first)), literal(last)))
+        factor = (last - first) / max(high - low, 1e-6)
+        grid = Grid(index, feature, nullable, mean, reach, first + 0.5 - factor * low, factor, *bounds)
+        # In this form each step keeps the order of the values, however it is rounded.
+        ahead, top = f"({number} - {literal(mean)})", factor * reach
+        away = f"({literal(top / reach)} - {literal(top)} / ({literal(reach)} + ABS{ahead}))"
+        code = dialect.floor_to_integer(Sql(f"{literal(grid.offset)} + SIGN{ahead} * {away}"))
         return grid, Sql(f"CASE WHEN {number} IS NULL THEN 0 ELSE {code} END" if nullable else code)
 
     def _edges(self, index: int, feature: Feature) -> np.ndarray:

@@ -190,33 +190,29 @@ class Values(Ordered):
 
 @dataclass(frozen=True)
 class Grid(Ordered):
-    """Bins of equal width, the outer two open."""
+    """Bins that are narrowest at the centre, where rows crowd and most cuts fall, and widen without end from there.
 
-    origin: float
-    factor: float  # bins per unit
-    bits: int
-    start: float  # of the first bin; NULL's codes come before it
+    A value at `d` from the centre has the finest code `offset + factor * d / (reach + |d|)`, rounded down.
+    """
+
+    centre: float
+    reach: float
+    offset: float
+    factor: float
     least: float
     greatest: float
+    bits: int = GRID_BITS  # the highest of the finest code's, which are in use
 
     @property
     def count(self) -> int:
         return (1 << self.bits) - self.nullable
 
-    def with_bits(self, bits: int) -> "Grid":
-        """The same range in 2**bits bins."""
-        return replace(self, factor=self.factor * 2.0 ** (bits - self.bits), bits=bits)
-
-    def bins_per_unit(self, coarse: np.ndarray) -> np.ndarray:
-        """Of bins that leave out so many of the finest code's bits."""
-        return np.ldexp(self.factor, GRID_BITS - self.bits - coarse)
-
-    def extent(self, code: np.ndarray, coarse: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """About where the values of these bins begin and end."""
-        factor = self.bins_per_unit(coarse)
-        low, high = (self.origin + (code + step) / factor for step in (0, 1))
-        is_first, is_last = low < self.start + 0.01 / factor, (code + 1) << coarse == 1 << GRID_BITS
-        return np.where(is_first, self.least, low), np.where(is_last, self.greatest, high)
+    def edge(self, code: np.ndarray) -> np.ndarray:
+        """About where the values of these finest codes begin."""
+        share = (code - self.offset) / self.factor
+        return np.clip(
+            self.centre + self.reach * share / np.maximum(1 - np.abs(share), 1e-60), self.least, self.greatest
+        )
 
     def _bounds(self, histogram: Histogram, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert histogram.low is not None and histogram.high is not None

@@ -55,7 +55,7 @@ def test_arcs_cover_the_wanted_codes_and_leave_out_the_fullest_gap(seed):
     node, code = np.nonzero(rng.random((6, CODES)) < 0.7)
     histogram = Histogram(6, CODES, False, node, code, rng.integers(1, 99, (1, len(node))).astype(float))
     wanted = np.union1d(np.flatnonzero(rng.random(len(node)) < 0.15), [rng.integers(len(node))])
-    arcs = Arcs.holding(histogram, wanted)
+    arcs = Arcs.holding(histogram, wanted, CODES, np.zeros(6, np.intp))
 
     def codes_on(first, length):
         return {(first + step) % CODES for step in range(length)}
@@ -71,7 +71,7 @@ def test_arcs_cover_the_wanted_codes_and_leave_out_the_fullest_gap(seed):
         assert rows_on(at, ours) == min(rows_on(at, cover) for cover in covers if needed <= cover)
     items = np.flatnonzero(arcs.length)
     united = arcs.united(items, np.zeros(1, np.intp))
-    assert set(code[arcs.covered(histogram)]) <= codes_on(united.first[0], united.length[0])
+    assert set(code[arcs.along(histogram) < arcs.bins[node]]) <= codes_on(united.first[0], united.length[0])
 
 
 @settings(max_examples=4)

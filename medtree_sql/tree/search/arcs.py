@@ -45,10 +45,6 @@ class Arcs:
         ahead = histogram.code + histogram.each(self.turn >> self.coarse)
         return ahead & histogram.each((self.size >> self.coarse) - 1)
 
-    def covered(self, histogram: Histogram) -> np.ndarray:
-        """The entries on the arcs of their nodes."""
-        return np.flatnonzero(self.along(histogram) < histogram.each(self.bins))
-
     def united(self, items: np.ndarray, starts: np.ndarray) -> "Arcs":
         """An arc that covers each run of these items, measured from the middle of what the longest leaves out."""
         first, length, counts = self.first[items], self.length[items], np.diff(starts, append=len(items))

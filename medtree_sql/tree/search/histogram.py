@@ -215,10 +215,10 @@ class Histogram:
         stats = np.add.reduceat(self.stats, starts, axis=1)
         return Histogram(self.nodes, self.size, self.nullable, self.node[starts], self.code[starts], stats, -high, high)
 
-    def divided(self, entries: np.ndarray, owner: np.ndarray) -> tuple["Histogram", np.ndarray]:
-        """With each of these entries repeated as often as `owner` names it, and where to fill those copies in."""
+    def divided(self, entries: np.ndarray, parts: np.ndarray) -> tuple["Histogram", np.ndarray]:
+        """With each of these entries repeated for each of its parts, and where to fill those copies in."""
         copies, is_new = np.ones(len(self), np.intp), np.zeros(len(self), bool)
-        copies[entries], is_new[entries] = np.bincount(owner, minlength=len(entries)), True
+        copies[entries], is_new[entries] = parts, True
         origin = np.repeat(np.arange(len(self)), copies)
         return self.select(origin), np.flatnonzero(is_new[origin])
 
