@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from medtree_sql.training import cohorts, dataset, fit, planting, profile, rows, zoom
+from medtree_sql.tree.search import histogram
 from tests.support import missing
 
 pytest_plugins = ["tests.servers"]
@@ -41,6 +42,7 @@ def plan(request, monkeypatch):
         monkeypatch.setattr(profile, "MOST_VALUES", 6)
         monkeypatch.setattr(profile, "BIN_BITS", (2, 4))
         monkeypatch.setattr(profile, "BINS_PER_ROOT", 0.8)
+        monkeypatch.setattr(histogram, "_BLOCK", 25)
         monkeypatch.setattr(fit, "_BATCH_NUMBERS", 8_000)
     if request.param.startswith("in "):
         monkeypatch.setattr(zoom, "ROWS_WORTH_SHARPENING", 40)

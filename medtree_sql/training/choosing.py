@@ -65,7 +65,7 @@ class Division:
     def largest(self, size: np.ndarray) -> np.ndarray:
         """Each node's branch of the greatest size, the first if even."""
         child = np.arange(len(size))
-        return Histogram(len(self.nodes), 0, False, self.parent, child, size[None]).best(size)[1] - self.first_child
+        return Histogram(0, False, self.branches, child, size[None]).best(size)[1] - self.first_child
 
 
 class Choice:
@@ -98,7 +98,7 @@ class Choice:
     def _promising(self, finer: Histograms) -> Entries:
         for feature, histogram in finer.items():
             if histogram is not self._finest[feature]:
-                found = self._rule.search(feature, "values", histogram, self._frontier)
+                found = self._rule.search(feature, "bins", histogram, self._frontier)
                 self._finest[feature], self._found[feature] = histogram, found.at_least(self._found[feature])
         bars = self._bars()
         return {feature: self._found[feature].promising(bars[feature]) for feature in finer}

@@ -89,5 +89,5 @@ def _margins(data: Dataset, pack: Pack, bits: int, fetched: Arrays, slots: int) 
         field, coding = data.fields[feature], data.codings[feature]
         key = (slot << field.bits) + ((cell >> (field.shift - pack.field.shift)) & field.mask)
         keys, stats = sums_at(key, slots << field.bits, partial(data.statistics, data.sums_of(feature), fetched))
-        found[feature] = Histogram(slots, coding.size, coding.nullable, keys >> field.bits, keys & field.mask, stats)
+        found[feature] = Histogram.keyed(coding.size, coding.nullable, np.arange(slots + 1) << field.bits, keys, stats)
     return found

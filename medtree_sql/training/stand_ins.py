@@ -79,7 +79,7 @@ class StandInSearch:
     def _promising(self, finer: Histograms) -> Entries:
         for feature, histogram in finer.items():
             if histogram is not self._histograms[feature]:
-                better, known = best_surrogate("values", histogram), self._found[feature].weight
+                better, known = best_surrogate("bins", histogram), self._found[feature].weight
                 self._found[feature] = replace(better, weight=np.maximum(better.weight, known))
                 self._histograms[feature] = histogram
         shares = self._shares()

@@ -137,8 +137,6 @@ class Bands(Coding):
 class Ordered(Coding):
     """A number that may be cut between any two of its values. Its tables have NULL and the two sides, not codes."""
 
-    scale = "values"
-
     @abstractmethod
     def _bounds(self, histogram: Histogram, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The greatest value of each entry, and the least of the next."""
@@ -171,6 +169,7 @@ class Ordered(Coding):
 class Values(Ordered):
     """A code for each value."""
 
+    scale = "values"
     values: np.ndarray
 
     @property
@@ -195,6 +194,7 @@ class Grid(Ordered):
     A value at `d` from the centre has the finest code `offset + factor * d / (reach + |d|)`, rounded down.
     """
 
+    scale = "bins"
     centre: float
     reach: float
     offset: float

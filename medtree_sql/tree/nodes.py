@@ -2,10 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, dataclass_transform
+
+Record = TypeVar("Record")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass_transform(frozen_default=True)
+def _record(cls: type[Record]) -> type[Record]:
+    """Frozen for the type checker only: a frozen instance takes four times as long to make, and there are many."""
+    return dataclass(slots=True, unsafe_hash=True)(cls)
+
+
+@_record
 class Split:
     """Sends a value to a branch. A value that it does not name is left to the node's surrogates and default."""
 
@@ -18,7 +26,7 @@ class Split:
     null_branch: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@_record
 class Surrogate:
     split: Split
     agreement: float
@@ -36,7 +44,7 @@ class Score(NamedTuple):
     exact: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@_record
 class Node:
     id: int  # 1 for the root, then level by level; pruning renumbers nothing
     n: int
@@ -55,7 +63,7 @@ class Node:
     scores: tuple[Score, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@_record
 class Subtree:
     """A row of the pruning table. Risks are per case, on the fitted scale."""
 
@@ -71,7 +79,7 @@ class Subtree:
 Path = tuple[tuple[Node, int], ...]  # each ancestor, and the branch taken there
 
 
-@dataclass(frozen=True, slots=True)
+@_record
 class Tree:
     """The tree as grown, and where it is cut back."""
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from medtree_sql import fit
 from medtree_sql.training import dataset, planting, profile, rows
 from medtree_sql.tree.search.arcs import Arcs
-from medtree_sql.tree.search.ceilings import promising_entries
 from medtree_sql.tree.search.criteria import CLASS_CRITERIA, SquaredError
+from medtree_sql.tree.search.cuts import Cuts
 from medtree_sql.tree.search.histogram import Histogram
 from tests.learning import oracle
 from tests.learning.oracle import FEATURES, random_table
@@ -36,12 +36,12 @@ def test_a_bin_is_promising_for_the_gain_of_any_cut_in_or_beside_it(seed, target
     terms = [w * (y == c) for c in range(classes)] if classes else [w, w * y, w * y * y]
     codes, entry = np.unique(code, return_inverse=True)
     stats = np.array([np.bincount(entry, term) for term in [np.ones(40), *terms]])
-    histogram = Histogram(1, 8, False, np.zeros(len(codes), np.intp), codes, stats)
+    histogram = Histogram(8, False, np.array([len(codes)]), codes, stats)
     criterion = CLASS_CRITERIA[name] if classes else SquaredError(weighted=True)
 
     def promising(gain):
         with np.errstate(all="ignore"):
-            return set(promising_entries(histogram, criterion, 1, lambda ceiling, _: ceiling >= gain))
+            return set(Cuts(histogram, criterion, 1, binned=True).promising(lambda ceiling, _: ceiling >= gain))
 
     for cut in range(1, 40):
         gain = oracle.gain(y, w, np.arange(40) < cut, name)
@@ -53,7 +53,9 @@ def test_a_bin_is_promising_for_the_gain_of_any_cut_in_or_beside_it(seed, target
 def test_arcs_cover_the_wanted_codes_and_leave_out_the_fullest_gap(seed):
     rng = np.random.default_rng(seed)
     node, code = np.nonzero(rng.random((6, CODES)) < 0.7)
-    histogram = Histogram(6, CODES, False, node, code, rng.integers(1, 99, (1, len(node))).astype(float))
+    histogram = Histogram(
+        CODES, False, np.bincount(node, minlength=6), code, rng.integers(1, 99, (1, len(node))).astype(float)
+    )
     wanted = np.union1d(np.flatnonzero(rng.random(len(node)) < 0.15), [rng.integers(len(node))])
     arcs = Arcs.holding(histogram, wanted, CODES, np.zeros(6, np.intp))
 

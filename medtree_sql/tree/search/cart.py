@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from medtree_sql.tree.search.ceilings import promising_entries
 from medtree_sql.tree.search.criteria import ClassCriterion, Criterion
-from medtree_sql.tree.search.cuts import Present, best_cut
+from medtree_sql.tree.search.cuts import Cuts, Present
 from medtree_sql.tree.search.histogram import TIE, Histogram, sum_by
 from medtree_sql.tree.search.rule import UNPLACED, Found, Frontier, Scale, SplitRule
 from medtree_sql.tree.search.subsets import best_subset
@@ -27,25 +26,25 @@ class Cart(SplitRule):
             gain, sides = best_subset(present.histogram, self.criterion, self.leaf_rows)
             sides = present.restore(sides, False)
         else:
-            gain, last = best_cut(present.histogram, self.criterion, self.leaf_rows)
+            cuts = Cuts(present.histogram, self.criterion, self.leaf_rows, binned=scale == "bins")
+            gain = cuts.gain
 
         def branches(entries: np.ndarray) -> np.ndarray:
             part = histogram.select(entries)
             if scale == "codes":
                 return self._lower_side_left(part, sides[entries])
-            return self._lower_side_left(part, entries > present.among_all(last[part.node]))
+            return self._lower_side_left(part, entries > present.among_all(part.each(cuts.last)))
 
         def promising(bar: np.ndarray) -> np.ndarray:
-            return present.among_all(
-                promising_entries(present.histogram, self.criterion, self.leaf_rows, lambda gain, at: gain >= bar[at])
-            )
+            return present.among_all(cuts.promising(lambda gain, at: gain >= bar[at]))
 
         return Found(gain, gain, gain, gain > frontier.noise, branches, promising)
 
     def _lower_side_left(self, histogram: Histogram, side: np.ndarray) -> np.ndarray:
-        present = histogram.stats * ~histogram.is_null if histogram.nullable else histogram.stats
+        present = self.criterion.linear(histogram.stats)
+        present = present * ~histogram.is_null if histogram.nullable else present
         sums = sum_by(histogram.node * 2 + side, present, histogram.nodes * 2)
         first, second = self.criterion.level(sums).reshape(-1, 2).T
         # Two sides can differ in their classes and still share a mean class index.
         swapped = first >= second - (TIE if isinstance(self.criterion, ClassCriterion) else 0)
-        return np.where(histogram.is_null, UNPLACED, side ^ swapped[histogram.node])
+        return np.where(histogram.is_null, UNPLACED, side ^ histogram.each(swapped))

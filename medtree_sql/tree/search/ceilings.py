@@ -17,12 +17,15 @@ _MOST_CORNER_CLASSES = 4
 IsEnough = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def promising_entries(histogram: Histogram, criterion: Criterion, leaf_rows: int, is_enough: IsEnough) -> np.ndarray:
-    """The cheapest ceiling goes first, and each later one sees only the entries that are left."""
-    entries, centres = np.arange(len(histogram)), criterion.centre(histogram.totals)
-    if isinstance(criterion, Quadratic):
-        entries = np.flatnonzero(is_enough(_within_a_band(histogram, criterion, centres), histogram.node))
-    node, inside, running = histogram.node[entries], *(s.take(entries, 1) for s in (histogram.stats, histogram.running))
+def promising_entries(
+    histogram: Histogram, criterion: Criterion, leaf_rows: int, is_enough: IsEnough, among: np.ndarray | None = None
+) -> np.ndarray:
+    """The cheaper ceiling goes first, and the other sees only the entries that are left."""
+    entries, centres = np.arange(len(histogram)) if among is None else among, criterion.centre(histogram.totals)
+    node, inside, running = (
+        histogram.node[entries],
+        *(s.take(entries, 1) for s in (histogram.stats, histogram.running())),
+    )
     before, after, centre = running - inside, histogram.totals.take(node, 1) - running, centres.take(node, 1)
     apart = criterion.spread(before, centre) + criterion.shattered(inside, centre) + criterion.spread(after, centre)
     kept = np.flatnonzero(is_enough(apart, node) & (np.minimum(before[0], after[0]) + inside[0] > leaf_rows - 0.5))
@@ -32,11 +35,16 @@ def promising_entries(histogram: Histogram, criterion: Criterion, leaf_rows: int
     return entries[kept]
 
 
-def _within_a_band(histogram: Histogram, criterion: Quadratic, centres: np.ndarray) -> np.ndarray:
-    """By Cauchy-Schwarz, the sum of some of an entry's rows strays from their share of its total by at most `stray`."""
+def band_ceilings(
+    histogram: Histogram, criterion: Quadratic, running: np.ndarray, totals: np.ndarray, centres: np.ndarray
+) -> np.ndarray:
+    """By Cauchy-Schwarz, the sum of some of an entry's rows strays from their share of its total by at most `stray`.
+
+    This is the cheapest ceiling. All the arrays are by entry.
+    """
     stray = np.sqrt(np.maximum(criterion.scatter(histogram.stats), 0)) / 2
-    excess = np.sqrt(criterion.squared_excess(histogram.running, histogram.each(centres)))
-    left, whole = criterion.weight(histogram.running), histogram.each(criterion.weight(histogram.totals))
+    excess = np.sqrt(criterion.squared_excess(running, centres))
+    left, whole = criterion.weight(running), criterion.weight(totals)
     factor = whole / np.maximum(left * (whole - left), 0)
     ceiling = np.square(excess + stray) * factor
     np.maximum(ceiling[1:], np.square(excess[:-1] + stray[1:]) * factor[:-1], out=ceiling[1:])

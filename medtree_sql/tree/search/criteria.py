@@ -37,6 +37,10 @@ class Criterion(ABC):
     def gain(self, left: np.ndarray, right: np.ndarray, centre: np.ndarray) -> np.ndarray:
         return self.spread(left, centre) + self.spread(right, centre)
 
+    def linear(self, stats: np.ndarray) -> np.ndarray:
+        """The statistics that a gain reads."""
+        return stats
+
 
 class Quadratic(Criterion):
     """A criterion whose spread is a squared excess over a weight, which bounds the gain within a bin cheaply."""
@@ -61,6 +65,9 @@ class SquaredError(Quadratic):
 
     def total(self, stats: np.ndarray) -> np.ndarray:
         return stats[self.weighted + 1]
+
+    def linear(self, stats: np.ndarray) -> np.ndarray:
+        return stats[: self.weighted + 2]
 
     def squares(self, stats: np.ndarray) -> np.ndarray:
         return stats[self.weighted + 2]

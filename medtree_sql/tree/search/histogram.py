@@ -1,8 +1,9 @@
 """Sums by node and by the value of one predictor, kept only where there are rows."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +11,7 @@ import numpy as np
 TIE = 1e-9
 # With more possible keys than this to each that occurs, sorting or searching them beats a table of them all.
 _SPARSE = 16
+_BLOCK = 30_000
 
 
 def distinct(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -49,17 +51,24 @@ def ranks(chosen: np.ndarray) -> np.ndarray:
 def runs(lengths: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """The places of the items of the chosen runs, where runs of these lengths stand one after another."""
     counts, firsts = lengths[chosen], (np.cumsum(lengths) - lengths)[chosen]
-    return np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+    places = np.repeat(firsts - (np.cumsum(counts) - counts), counts)
+    places += np.arange(len(places))
+    return places
+
+
+def _counts(items: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """How many items lie from each bound up to the next. They must stand in that order."""
+    ends = items.searchsorted(bounds)
+    return ends[1:] - ends[:-1]
 
 
 @dataclass(frozen=True)
 class Histogram:
     """Entries sorted by node, then by code. `stats` has a row for each statistic, the count of rows first."""
 
-    nodes: int
     size: int  # codes are below this
     nullable: bool  # whether code 0 means NULL
-    node: np.ndarray
+    counts: np.ndarray  # entries per node
     code: np.ndarray
     stats: np.ndarray
     # A fine-grained predictor's entries are ranges of values, several of which may share a code. The bounds are
@@ -67,40 +76,63 @@ class Histogram:
     low: np.ndarray | None = None
     high: np.ndarray | None = None
 
+    @classmethod
+    def keyed(cls, size: int, nullable: bool, steps: np.ndarray, keys: np.ndarray, stats: np.ndarray) -> "Histogram":
+        """From sorted keys, each a code plus its node's step. One more step ends the last node."""
+        counts = _counts(keys, steps)
+        return cls(size, nullable, counts, keys - np.repeat(steps[:-1], counts), stats)
+
     def __len__(self) -> int:
-        return len(self.node)
+        return len(self.code)
+
+    @property
+    def nodes(self) -> int:
+        return len(self.counts)
 
     @cached_property
-    def counts(self) -> np.ndarray:
-        """Entries per node."""
-        return np.bincount(self.node, minlength=self.nodes)
+    def node(self) -> np.ndarray:
+        return self.each(np.arange(self.nodes))
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """Where each node's entries begin, and where the last one's end."""
+        return np.concatenate([[0], self.counts.cumsum()])
 
     @cached_property
     def occupied(self) -> np.ndarray:
-        return np.flatnonzero(self.counts)
+        return self.counts.nonzero()[0]
 
     @cached_property
     def starts(self) -> np.ndarray:
         """The first entry of each occupied node."""
-        return (np.cumsum(self.counts) - self.counts)[self.occupied]
+        return self.bounds[self.occupied]
 
     @cached_property
     def totals(self) -> np.ndarray:
         return self.reduce(np.add, self.stats, 0.0)
 
-    @cached_property
     def running(self) -> np.ndarray:
         """Each entry's sums with those before it in its node."""
-        # Restarting near zero at each node keeps a large node's rounding error out of the small ones after it.
-        running, starts = self.stats.copy(), self.starts
+        running, starts = np.empty_like(self.stats), self.starts
         # A row at a time, since along an axis NumPy is slower and keeps other threads waiting.
-        for sums, totals in zip(running, self.totals, strict=True):
-            firsts = sums[starts]
-            sums[starts[1:]] -= totals[self.occupied[:-1]]
-            np.cumsum(sums, out=sums)
-            if (drift := sums[starts] - firsts).any():
-                sums -= np.repeat(drift, self.counts[self.occupied])
+        for row, (into, values, totals) in enumerate(zip(running, self.stats, self.totals, strict=True)):
+            # Counts are whole, and NumPy runs through integers ten times faster.
+            sums = values.astype(float if row else np.int64)
+            # Restarting near zero at each node keeps a large node's rounding error out of the small ones after it.
+            sums[starts[1:]] -= totals[self.occupied[:-1]].astype(sums.dtype)
+            into[:] = sums.cumsum(out=sums)
+            if (drift := into[starts] - values[starts]).any():
+                into -= drift.repeat(self.counts[self.occupied])
         return running
+
+    def blocks(self) -> Iterator["Histogram"]:
+        """Runs of nodes, each small enough that the arrays of a search stay in the processor's cache."""
+        firsts = np.unique(self.bounds.searchsorted(np.arange(_BLOCK, len(self) - _BLOCK, _BLOCK)))
+        for first, last in pairwise([0, *firsts[firsts < self.nodes].tolist(), self.nodes]):
+            entries = slice(self.bounds[first], self.bounds[last])
+            yield Histogram(
+                self.size, self.nullable, self.counts[first:last], self.code[entries], self.stats[:, entries]
+            )
 
     @property
     def is_null(self) -> np.ndarray:
@@ -126,21 +158,21 @@ class Histogram:
 
     def each(self, values: np.ndarray) -> np.ndarray:
         """Per-node values to per-entry values."""
-        return np.repeat(values, self.counts, axis=-1)
+        return values.repeat(self.counts, axis=-1)
 
     def best(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each node's highest score, and the first entry that ties with it. Scores are -inf or not negative."""
         highest = self.reduce(np.maximum, scores, -np.inf)
-        tied = np.flatnonzero(scores >= self.each(highest * (1 - TIE)))[::-1]
-        first = np.zeros(self.nodes, np.intp)
-        first[self.node[tied]] = tied
-        return highest, first
+        tied = (scores >= self.each(highest * (1 - TIE))).nonzero()[0]
+        return highest, np.append(tied, 0)[tied.searchsorted(self.bounds[:-1])]
 
     def select(self, entries: np.ndarray) -> "Histogram":
         """These entries, which must keep their nodes in order."""
+        return self._taken(entries, _counts(entries, self.bounds))
+
+    def _taken(self, entries: np.ndarray, counts: np.ndarray) -> "Histogram":
         low, high = (None if bound is None else bound[entries] for bound in (self.low, self.high))
-        stats = self.stats.take(entries, axis=1)
-        return Histogram(self.nodes, self.size, self.nullable, self.node[entries], self.code[entries], stats, low, high)
+        return Histogram(self.size, self.nullable, counts, self.code[entries], self.stats.take(entries, 1), low, high)
 
     def entries_of(self, nodes: np.ndarray) -> np.ndarray:
         return runs(self.counts, nodes)
@@ -149,17 +181,22 @@ class Histogram:
         """These nodes, in this order, numbered from 0."""
         if len(nodes) == self.nodes and np.array_equal(nodes, np.arange(self.nodes)):
             return self
-        node = np.repeat(np.arange(len(nodes)), self.counts[nodes])
-        return replace(self.select(self.entries_of(nodes)), nodes=len(nodes), node=node)
+        return self._taken(self.entries_of(nodes), self.counts[nodes])
+
+    def _keys(self, node: np.ndarray) -> np.ndarray:
+        """A number for each entry's code and node, given a number for each node."""
+        keys = self.each(node * self.size)
+        keys += self.code
+        return keys
 
     def _find(self, part: "Histogram", node: np.ndarray) -> np.ndarray:
         """Our entry for each of `part`, which sums some of our rows. `node` is our node for each of its nodes."""
-        ours, theirs = self.node * self.size + self.code, part.each(node * self.size) + part.code
+        ours, theirs = self._keys(np.arange(self.nodes)), part._keys(node)
         if self.nodes * self.size > _SPARSE * len(self):
             return np.searchsorted(ours, theirs)
         entry = np.empty(self.nodes * self.size, np.int32)
         entry[ours] = np.arange(len(self), dtype=np.int32)
-        return entry[theirs].astype(np.intp)
+        return entry.take(theirs).astype(np.intp)
 
     def aligned(self, part: "Histogram", node: np.ndarray) -> np.ndarray:
         """The sums of `part`, entry for entry with ours."""
@@ -167,39 +204,34 @@ class Histogram:
 
     def children(self, part: "Histogram", node: np.ndarray, of_part: np.ndarray, of_rest: np.ndarray) -> "Histogram":
         """The nodes of `part` that `of_part` marks, then what it leaves of those of ours that `of_rest` marks."""
-        rest = self.aligned(part, node)
-        np.subtract(self.stats, rest, out=rest)
+        rest, entries = self.stats.copy(), self._find(part, node)
+        for sums, theirs in zip(rest, part.stats, strict=True):
+            np.subtract.at(sums, entries, theirs)
         first, second = np.flatnonzero(part.each(of_part)), np.flatnonzero((rest[0] > 0.5) & self.each(of_rest))
         length, at = len(first) + len(second), len(first)
-        node, code, stats = np.empty(length, np.intp), np.empty(length, np.intp), np.empty((len(rest), length))
+        code, stats = np.empty(length, np.intp), np.empty((len(rest), length))
         # Most of a fit's sums pass through here, so each is copied only once.
-        sources = zip(
-            (part.each(ranks(of_part)), part.code, *part.stats),
-            (self.each(ranks(of_rest) + of_part.sum()), self.code, *rest),
-            strict=True,
-        )
-        for into, (theirs, ours) in zip((node, code, *stats), sources, strict=True):
+        for into, theirs, ours in zip((code, *stats), (part.code, *part.stats), (self.code, *rest), strict=True):
             theirs.take(first, out=into[:at], mode="clip")
             ours.take(second, out=into[at:], mode="clip")
-        return Histogram(int(of_part.sum() + of_rest.sum()), self.size, self.nullable, node, code, stats)
+        counts = np.concatenate([part.counts[of_part], _counts(second, self.bounds)[of_rest]])
+        return Histogram(self.size, self.nullable, counts, code, stats)
 
     def then(self, *others: "Histogram") -> "Histogram":
         """Our nodes followed by the others'."""
         parts = self, *others
-        ends = np.cumsum([part.nodes for part in parts])
-        node = np.concatenate([part.node + (end - part.nodes) for part, end in zip(parts, ends, strict=True)])
-        code, stats = np.concatenate([part.code for part in parts]), np.hstack([part.stats for part in parts])
-        return Histogram(int(ends[-1]), max(part.size for part in parts), self.nullable, node, code, stats)
+        arrays = (np.hstack(arrays) for arrays in zip(*((p.counts, p.code, p.stats) for p in parts), strict=True))
+        return Histogram(max(part.size for part in parts), self.nullable, *arrays)
 
     def coarsened(self, size: int) -> "Histogram":
         """With the lowest bits of the codes dropped, to leave so many."""
-        coarse = replace(self, size=size, code=self.code >> (self.size.bit_length() - size.bit_length()))
+        code = self.code >> (self.size.bit_length() - size.bit_length())
         begins = np.ones(len(self), bool)
-        np.not_equal(coarse.code[1:], coarse.code[:-1], out=begins[1:])
+        np.not_equal(code[1:], code[:-1], out=begins[1:])
         begins[self.starts] = True
         starts = np.flatnonzero(begins)
-        stats = sum_by(np.cumsum(begins) - 1, self.stats, len(starts))
-        return replace(coarse, node=self.node[starts], code=coarse.code[starts], stats=stats)
+        stats = sum_by(np.cumsum(begins.astype(np.intp)) - 1, self.stats, len(starts))
+        return Histogram(size, self.nullable, _counts(starts, self.bounds), code[starts], stats)
 
     def around(self, entries: np.ndarray) -> "Histogram":
         """These entries and NULL's as they are, and the runs between them added up. Only these get a range."""
@@ -213,7 +245,7 @@ class Histogram:
         starts = np.flatnonzero(begins)
         high = np.where(is_kept[starts], np.inf, np.nan)
         stats = np.add.reduceat(self.stats, starts, axis=1)
-        return Histogram(self.nodes, self.size, self.nullable, self.node[starts], self.code[starts], stats, -high, high)
+        return Histogram(self.size, self.nullable, _counts(starts, self.bounds), self.code[starts], stats, -high, high)
 
     def divided(self, entries: np.ndarray, parts: np.ndarray) -> tuple["Histogram", np.ndarray]:
         """With each of these entries repeated for each of its parts, and where to fill those copies in."""
@@ -226,18 +258,18 @@ class Histogram:
         """Add each of these nodes, which may repeat, to the one among `count` that `into` names, less `less`."""
         entries = self.entries_of(nodes)
         keys = np.empty(len(entries) + len(less or ()), np.intp)
-        np.add(np.repeat(into * self.size, self.counts[nodes]), self.code[entries], out=keys[: len(entries)])
+        self.code.take(entries, out=keys[: len(entries)], mode="clip")
+        keys[: len(entries)] += np.repeat(into * self.size, self.counts[nodes])
         if less:
-            np.add(less.node * self.size, less.code, out=keys[len(entries) :])
+            keys[len(entries) :] = less._keys(np.arange(less.nodes))
 
         def add_up(index: np.ndarray, size: int) -> np.ndarray:
             sums = np.zeros((len(self.stats), size))
             for row, values in enumerate(self.stats):
-                np.add.at(sums[row], index[: len(entries)], values[entries])
+                np.add.at(sums[row], index[: len(entries)], values.take(entries))
                 if less:
                     np.subtract.at(sums[row], index[len(entries) :], less.stats[row])
             return sums
 
-        keys, stats = sums_at(keys, count * self.size, add_up)
-        node = keys // self.size
-        return Histogram(count, self.size, self.nullable, node, keys - node * self.size, stats)
+        steps = np.arange(count + 1) * self.size
+        return Histogram.keyed(self.size, self.nullable, steps, *sums_at(keys, count * self.size, add_up))

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from medtree_sql.tree.search.ceilings import promising_entries
 from medtree_sql.tree.search.criteria import Criterion, Entropy
-from medtree_sql.tree.search.cuts import Present, best_cut
+from medtree_sql.tree.search.cuts import Cuts, Present
 from medtree_sql.tree.search.histogram import Histogram
 from medtree_sql.tree.search.rule import Found, Frontier, Scale, SplitRule
 
@@ -37,13 +36,13 @@ class Id3(SplitRule):
         centre, per_bit = criterion.centre(totals), criterion.weight(totals) * math.log(2)
         present = Present(histogram)
         nulls = totals - present.histogram.totals
-        if scale == "values":
-            cut_gain, last = best_cut(present.histogram, criterion, self.leaf_rows)
+        if is_number := scale in ("values", "bins"):
+            cuts = Cuts(present.histogram, criterion, self.leaf_rows)
             null_gain = criterion.gain(nulls, present.histogram.totals, centre)
             null_gain[(nulls[0] > 0.5) & (nulls[0] < self.leaf_rows)] = -np.inf
             # With no cut to make, the missing can still be told from the rest.
-            uncut = np.isneginf(cut_gain) & (nulls[0] > 0.5) & (present.histogram.totals[0] >= self.leaf_rows)
-            spread = np.where(uncut, 0, cut_gain) + null_gain
+            uncut = np.isneginf(cuts.gain) & (nulls[0] > 0.5) & (present.histogram.totals[0] >= self.leaf_rows)
+            spread = np.where(uncut, 0, cuts.gain) + null_gain
             values = 2 + (nulls[0] > 0.5)
         else:
             spread = histogram.reduce(np.add, criterion.spread(histogram.stats, histogram.each(centre)), 0.0)
@@ -64,8 +63,8 @@ class Id3(SplitRule):
         def branches(entries: np.ndarray) -> np.ndarray:
             node = histogram.node[entries]
             place = present.restore(np.arange(len(present.histogram)), 0)[entries]
-            if scale == "values":
-                branch, count = (place > last[node]) & ~uncut[node], 2 - uncut
+            if is_number:
+                branch, count = (place > cuts.last[node]) & ~uncut[node], 2 - uncut
             else:
                 count = present.histogram.counts
                 branch = place - (np.cumsum(count) - count)[node]
@@ -75,7 +74,7 @@ class Id3(SplitRule):
             def is_enough(spread: np.ndarray, node: np.ndarray) -> np.ndarray:
                 return score((spread + null_gain[node]) / per_bit[node], node) >= bar[node]
 
-            return present.among_all(promising_entries(present.histogram, criterion, self.leaf_rows, is_enough))
+            return present.among_all(cuts.promising(is_enough))
 
         acceptable = (gain >= LEAST_GAIN) & (self._root_gain[feature][frontier.tree] >= self.min_gain)
         acceptable &= values <= self.most_branches

@@ -10,8 +10,9 @@ import numpy as np
 from medtree_sql.tree.search.criteria import Criterion
 from medtree_sql.tree.search.histogram import Histogram
 
-# Codes have no order. Bands are a number between given cut points. Values may be cut between any two.
-Scale = Literal["codes", "bands", "values"]
+# Codes have no order. Bands are a number between given cut points. Values may be cut between any two, and so may
+# the values that bins hold.
+Scale = Literal["codes", "bands", "values", "bins"]
 UNPLACED = -1
 
 

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from medtree_sql.tree.search.criteria import Criterion
-from medtree_sql.tree.search.cuts import best_cut
+from medtree_sql.tree.search.cuts import Cuts
 from medtree_sql.tree.search.histogram import TIE, Histogram
 
 # All subsets are tried while subsets times classes stay within this: 15 codes for 3 classes, 12 for 30.
@@ -42,10 +42,10 @@ def _cut_in_order(
     low, high = histogram.reduce(np.minimum, values, 0), histogram.reduce(np.maximum, values, 0)
     steps = (values - histogram.each(low)) * histogram.each((2**32 - 1) / np.where(high > low, high - low, 1))
     order = np.argsort((histogram.node << 32) + np.rint(steps).astype(np.int64), kind="stable")
-    gain, last = best_cut(histogram.select(order), criterion, leaf_rows)
+    cuts = Cuts(histogram.select(order), criterion, leaf_rows)
     side = np.empty(len(histogram), bool)
-    side[order] = np.arange(len(histogram)) > histogram.each(last)
-    return gain, side
+    side[order] = np.arange(len(histogram)) > histogram.each(cuts.last)
+    return cuts.gain, side
 
 
 @cache

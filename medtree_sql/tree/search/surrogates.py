@@ -45,7 +45,7 @@ def _by_level(present: Present) -> Agreement:
 
 def _by_threshold(present: Present) -> Agreement:
     histogram = present.histogram
-    rows_below, left_below, right_below = histogram.running
+    rows_below, left_below, right_below = histogram.running()
     rows, left, right = histogram.each(histogram.totals)
     straight = left_below + (right - right_below)
     crossed = left + right - straight
