@@ -14,7 +14,7 @@ import pyarrow as pa
 from medtree_sql.columns import Column, ColumnHints, ColumnType
 from medtree_sql.config import SourceOptions
 from medtree_sql.db.catalog import find_table
-from medtree_sql.db.session import Arrays, Session, Table, Upload, arrow_table
+from medtree_sql.db.session import Arrays, Session, Table, Upload, arrow_table, upload_kind
 from medtree_sql.errors import DatabaseError
 from medtree_sql.sql.dialects import dialect_named
 from medtree_sql.sql.render import Sql, render
@@ -174,7 +174,10 @@ class DuckDBSession(Session):
     def _upload(self, name: Sql, columns: Upload) -> None:
         # Joins to a real table use its statistics, and are three times faster than joins to Arrow data.
         arrow = arrow_table(columns)
-        listed = (f"CAST({f.name} AS BIT) AS {f.name}" if pa.types.is_binary(f.type) else f.name for f in arrow.schema)
+        listed = (
+            f"CAST({f.name} AS BIT) AS {f.name}" if upload_kind(columns[f.name]) == "bytes" else f.name
+            for f in arrow.schema
+        )
         view = f"{name.removeprefix('memory.')}_arrow"
         self.connection.register(view, arrow)
         try:

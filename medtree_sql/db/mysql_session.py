@@ -196,7 +196,7 @@ class MySQLSession(SQLAlchemySession):
 
 
 def _longest(values: Any) -> int:
-    return max(map(len, values), default=1)
+    return max(map(len, cells(values)), default=1)
 
 
 def _column_type(declared: str) -> ColumnType:

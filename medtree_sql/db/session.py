@@ -24,8 +24,8 @@ from medtree_sql.sql.render import Sql
 
 Arrays = dict[str, np.ndarray]
 Batches = Iterator[Sequence[Sequence[Any]]]
-# int32, int64 and float64 arrays (NaN is NULL), lists of bytes, or lists of str.
-Upload = Mapping[str, np.ndarray | list[bytes] | list[str]]
+# int32, int64 and float64 arrays (NaN is NULL), Arrow arrays of bytes, or lists of str.
+Upload = Mapping[str, np.ndarray | pa.Array | list[str]]
 Result = TypeVar("Result")
 Other = TypeVar("Other")
 
@@ -78,14 +78,15 @@ def upload_kind(values: Any) -> str:
     """int32, int64, float64, bytes or str."""
     if isinstance(values, np.ndarray):
         return str(values.dtype)
-    return "bytes" if values and isinstance(values[0], bytes) else "str"
+    return "bytes" if isinstance(values, pa.Array) else "str"
 
 
 def arrow_table(columns: Upload) -> pa.Table:
-    types = {"bytes": pa.binary(), "str": pa.string()}
-    return pa.table(
-        {name: pa.array(values, types.get(upload_kind(values)), from_pandas=True) for name, values in columns.items()}
-    )
+    def array(values: Any) -> pa.Array:
+        kind = upload_kind(values)
+        return values if kind == "bytes" else pa.array(values, pa.string() if kind == "str" else None, from_pandas=True)
+
+    return pa.table({name: array(values) for name, values in columns.items()})
 
 
 class Session(ABC):

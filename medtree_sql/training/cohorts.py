@@ -16,7 +16,7 @@ from medtree_sql.training.lookups import choice
 from medtree_sql.training.moves import Columns, Move
 from medtree_sql.training.placement import Holders, Placed, Take
 from medtree_sql.training.queries import names, sums_query
-from medtree_sql.tree.search.histogram import Histogram, ranks, runs
+from medtree_sql.tree.search.histogram import Histogram, distinct_rows, ranks, runs
 
 # With fewer rows to a cohort than this, its sums cost more than they save, and each tree gets a lane of its own.
 ROWS_PER_COHORT = 15
@@ -24,6 +24,7 @@ _MOST_COHORTS = 100_000
 # Each cohort gets its own copy of its tests, which for a predictor of thousands of codes soon outweighs the rows.
 _MOST_RULE_BYTES = 20_000_000
 _FEW_BUCKETS = 256
+_BUCKETS_PER_SLOT = 1.5
 _NESTED_TESTS = 6
 _SPARSE_IDS = 30_000
 
@@ -50,7 +51,7 @@ class Cohorts(Placed):
         rule = move.rule_at(self.positions)
         node = move.node[rule]
         if (node < 0).all():
-            positions, cohort = _distinct_rows(move.base[rule])
+            positions, cohort = distinct_rows(move.base[rule])
             return replace(self, cohort=cohort[self.cohort], positions=positions)._numbered()
         content = move.contents()[node]
         # Each cohort's distinct tests, and which of them each of its trees uses.
@@ -70,7 +71,7 @@ class Cohorts(Placed):
         ids = ids.astype(np.int64)
         old = np.searchsorted(base, ids, side="right") - 1
         outcomes = ((ids - base[old])[:, None] >> (move.bits * np.maximum(test[old], 0))) & ((1 << move.bits) - 1)
-        positions, cohort = _distinct_rows(move.base[rule[old]] + outcomes * (node[old] >= 0))
+        positions, cohort = distinct_rows(move.base[rule[old]] + outcomes.astype(np.int32) * (node[old] >= 0))
         moved = replace(cast(Cohorts, moved), ids=ids, cohort=cohort, positions=positions)
         are_few = len(positions) * ROWS_PER_COHORT <= self.rows and len(positions) <= _MOST_COHORTS
         if not are_few:
@@ -133,7 +134,7 @@ class Cohorts(Placed):
         active = np.flatnonzero(number[self.cohort] >= 0)
         columns = {"id": self.ids[active], "slot": number[self.cohort[active]].astype(np.int32)}
         tallies = {"m.slot": cohorts}
-        if lane.any() and cohorts * lanes <= _FEW_BUCKETS:
+        if lane.any() and cohorts * lanes <= max(_FEW_BUCKETS, _BUCKETS_PER_SLOT * slots):
             # A bucket for each cohort and fold. A tree takes all but its own fold's.
             pair, fold = np.nonzero((np.arange(lanes) != lane[:, None]) & (np.arange(lanes) > 0))
             tallies = {f"m.slot * {lanes} + w.fold": cohorts * lanes}
@@ -152,10 +153,3 @@ class Cohorts(Placed):
         tally = Tally(self._joined(uploaded, taken, self._summed), list(tallies.values()), False)
         histograms(self.data, tally, self.terms, self.measures, add_up)
         session.drop(uploaded)
-
-
-def _distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As np.unique(axis=0, return_inverse=True), but comparing bytes, which is several times faster."""
-    rows = np.ascontiguousarray(table, np.int32)
-    _, first, inverse = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_inverse=True)
-    return table[first], inverse

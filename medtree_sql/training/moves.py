@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from medtree_sql.sql.render import Sql
 from medtree_sql.training.dataset import Dataset
-from medtree_sql.training.lookups import blobs, choice
+from medtree_sql.training.lookups import Blobs, choice
 from medtree_sql.tree.codings import Grid, Splits, Values
+from medtree_sql.tree.search.histogram import distinct_rows
 from medtree_sql.tree.search.rule import UNPLACED
 
 # A node's own split first, then its surrogates by rank. Each rank has a batch for each predictor.
 Tests = Sequence[Sequence[Splits]]
-Columns = dict[str, np.ndarray | list[bytes]]
+Columns = dict[str, np.ndarray | pa.Array]
 _NO_SOURCE = -1
+_BRANCHES = "sure", "passing"
 
 
 def relabelled(tests: Tests, label: np.ndarray, first: np.ndarray) -> list[list[Splits]]:
@@ -62,15 +64,24 @@ class Move:
         self._pass = int(highest) + 1  # the outcome that hands a row to the next test
         self.bits = max(int(highest).bit_length(), 1)
         self._passing_bits = self._pass.bit_length() if len(tests) > 1 else self.bits
-        self._ranks = [self._by_node(rank, unplaced, number) for number, rank in enumerate(tests)]
+        blobs = Blobs()
+        self._ranks = [self._by_node(rank, unplaced, number, blobs) for number, rank in enumerate(tests)]
+        self._blobs, sizes = blobs.array(), blobs.sizes()
+        nothing = np.zeros(len(self._last_rank), np.intp)
+        self.table_bytes = sum((sizes[rank[name]] for rank in self._ranks for name in _BRANCHES), nothing)  # by node
 
-    def _by_node(self, rank: Sequence[Splits], unplaced: np.ndarray, number: int) -> dict[str, np.ndarray]:
-        """A test that is its node's only one has `sure` branches, which are narrower and so quicker to read."""
+    def _by_node(
+        self, rank: Sequence[Splits], unplaced: np.ndarray, number: int, blobs: Blobs
+    ) -> dict[str, np.ndarray]:
+        """A test that is its node's only one has `sure` branches, which are narrower and so quicker to read.
+
+        They are read for every row, and so are all 0 where the `passing` ones count.
+        """
         data, count = self._data, len(unplaced) + 1
         source, cut = np.full(count, _NO_SOURCE, np.int32), np.zeros(count)
         shift, mask = np.zeros((2, count), np.int32)
         sure, passing = (
-            np.repeat(blobs(np.zeros((1, 3), np.intp), data.dialect.entry_width(bits)), count)
+            np.repeat(blobs.add(np.zeros((1, 3), np.intp), data.dialect.entry_width(bits)), count)
             for bits in (self.bits, self._passing_bits)
         )
         unplaced = np.where(self._last_rank[:-1] == number, unplaced, self._pass).astype(np.int32)
@@ -82,20 +93,17 @@ class Move:
                 table = table[:, [-2, -1, 0]]  # below, above, NULL
             else:
                 source[node], shift[node], mask[node] = field.word, field.shift, field.mask
-            is_only = self._last_rank[node] == 0
+            is_only, thresholds = self._last_rank[node] == 0, splits.threshold
             for branches, chosen, bits in ((sure, is_only, self.bits), (passing, ~is_only, self._passing_bits)):
                 if chosen.any():
                     tables, which = table[chosen], np.arange(chosen.sum())
-                    if isinstance(coding, Values) and splits.threshold is not None:
-                        tables, which = coding.by_code(tables, splits.threshold[chosen])
-                    branches[node[chosen]] = blobs(tables, data.dialect.entry_width(bits))[which]
+                    if isinstance(coding, Values) and thresholds is not None:
+                        tables, which = coding.by_code(tables, thresholds[chosen])
+                    branches[node[chosen]] = blobs.add(tables, data.dialect.entry_width(bits))[which]
+            if not number and not is_only.all():
+                zeros = np.zeros((1, 3 if isinstance(coding, Grid) else coding.size), np.intp)
+                sure[node[~is_only]] = blobs.add(zeros, data.dialect.entry_width(self.bits))
         return {"source": source, "shift": shift, "mask": mask, "cut": cut, "sure": sure, "passing": passing}
-
-    @cached_property
-    def table_bytes(self) -> np.ndarray:
-        """Of each node's tests."""
-        sizes = (np.fromiter(map(len, rank[name]), np.intp) for rank in self._ranks for name in ("sure", "passing"))
-        return sum(sizes, np.zeros(len(self._last_rank), np.intp))
 
     def rule_at(self, positions: np.ndarray) -> np.ndarray:
         rule = np.zeros(self.position.max() + 1, np.intp)
@@ -105,9 +113,7 @@ class Move:
     def contents(self) -> np.ndarray:
         """A number for each node, the same for nodes whose tests are the same."""
         columns = [self._last_rank, *(values for rank in self._ranks for values in rank.values())]
-        tests = list(zip(*(values.tolist() for values in columns), strict=True))
-        number = dict(zip(tests, range(len(tests)), strict=True))
-        return np.fromiter(map(number.__getitem__, tests), np.intp)
+        return distinct_rows(np.column_stack(columns))[1]
 
     def tests_of(self, nodes: np.ndarray, rule: str, prefix: str = "") -> tuple[Columns, Sql]:
         """The columns that hold these nodes' tests, and the outcome for a row `w` joined to them as `rule`."""
@@ -116,7 +122,7 @@ class Move:
         def test(number: int, branches: str, bits: int) -> Sql:
             def column(name: str) -> Sql:
                 values = self._ranks[number][name][nodes]
-                columns[f"{prefix}{name}{number}"] = values.tolist() if values.dtype == object else values
+                columns[f"{prefix}{name}{number}"] = self._blobs.take(values) if name in _BRANCHES else values
                 return Sql(f"{rule}.{prefix}{name}{number}")
 
             code = self._code(self._ranks[number]["source"][nodes], column)
@@ -128,7 +134,7 @@ class Move:
         columns[f"{prefix}more"] = last_rank
         *earlier, last = (test(number, "passing", self._passing_bits) for number in range(last_rank.max() + 1))
         handed_on = "".join(f"NULLIF({outcome}, {self._pass}), " for outcome in earlier)
-        return columns, Sql(f"CASE WHEN {rule}.{prefix}more = 0 THEN {sure} ELSE COALESCE({handed_on}{last}) END")
+        return columns, Sql(f"({sure} + CASE WHEN {rule}.{prefix}more > 0 THEN COALESCE({handed_on}{last}) ELSE 0 END)")
 
     def _code(self, sources: np.ndarray, column: Callable[[str], Sql]) -> Sql:
         """The index into the branches, for tests with these sources. The commonest source is tried first."""

@@ -17,7 +17,7 @@ WEIGHT, ERROR, SQUARE, RIGHT = range(4)
 
 @dataclass(frozen=True)
 class Errors:
-    ended: np.ndarray  # of the rows that go no further than each node
+    ended: np.ndarray  # by tree, of each row at the last node that it reaches
     change: np.ndarray  # what each node's split adds to the errors
     through: np.ndarray  # of all the node's rows, were it a leaf
 
@@ -47,7 +47,8 @@ def _errors(grown: Grown, found: Outcomes, errors_at: Callable[[Outcomes, np.nda
     steps = (sum_by(node, errors_at(found.select(at), node), size) for at, node in ancestry(grown.parent, found.node))
     ended = next(steps, np.zeros((4, size)))
     through = sum(steps, ended)
-    return Errors(ended, _of_children(grown, through) + ended - through, through)
+    by_tree = sum_by(grown.tree, ended, int(grown.tree.max()) + 1)
+    return Errors(by_tree, _of_children(grown, through) + ended - through, through)
 
 
 def _of_means(data: Dataset, grown: Grown, found: Outcomes) -> Risks:

@@ -42,18 +42,24 @@ class Validation:
     def verdicts(self) -> Iterator[Verdict]:
         """For each group. It also settles the alphas of the group's main tree."""
         grown = self.grown
-        order = np.argsort(grown.tree, kind="stable")
-        ends = np.searchsorted(grown.tree[order], np.arange(len(grown.groups) * self.trees + 1))
-        for root in range(0, len(ends) - 1, self.trees):
-            yield self._verdict(order[ends[root] : ends[root + 1]], order[ends[root + 1] : ends[root + self.trees]])
+        count, inner = len(grown.groups) * self.trees, np.flatnonzero(self.added)
+        inner = inner[np.argsort(grown.tree[inner], kind="stable")]
+        ends = np.searchsorted(grown.tree[inner], np.arange(count + 1))
+        for root in range(0, count, self.trees):
+            yield self._verdict(
+                root, inner[ends[root] : ends[root + 1]], inner[ends[root + 1] : ends[root + self.trees]]
+            )
 
-    def _ladder(self, errors: Errors, nodes: np.ndarray) -> Ladder:
-        inner = nodes[self.added[nodes] > 0]
-        return Ladder(errors.ended[:, nodes].sum(axis=1), self.alpha[inner], errors.change[:, inner])
+    def _ladder(self, errors: Errors, roots: slice, inner: np.ndarray) -> Ladder:
+        return Ladder(errors.ended[:, roots].sum(axis=1), self.alpha[inner], errors.change.take(inner, 1))
 
-    def _verdict(self, main: np.ndarray, folds: np.ndarray) -> Verdict:
-        options, risks = self.options, self.risks
-        inner = main[self.added[main] > 0]
+    def _verdict(self, root: int, inner: np.ndarray, inner_of_folds: np.ndarray) -> Verdict:
+        options, risks, main, folds = (
+            self.options,
+            self.risks,
+            slice(root, root + 1),
+            slice(root + 1, root + self.trees),
+        )
         alpha = self.alpha[inner] = tidy(merge_ties(self.alpha[inner]))
         costs = np.unique(np.append(alpha[np.isfinite(alpha)], 0.0))[::-1]
         tested = typical_costs(costs)
@@ -65,11 +71,11 @@ class Validation:
         leaves = Ladder(np.array([1 + added.sum()]), alpha, added[None]).at(costs)[0]
         distinct = np.append(leaves[1:] != leaves[:-1], True)
         costs, tested, leaves = costs[distinct], tested[distinct], leaves[distinct]
-        columns = [*_per_case(self._ladder(risks.fitted, main).at(costs))[:2]]
+        columns = [*_per_case(self._ladder(risks.fitted, main, inner).at(costs))[:2]]
         # A fold that holds all of a group's rows leaves its tree nothing to learn from.
-        is_validated = len(folds) > 0 and bool(self.grown.stats[0, folds[self.grown.parent[folds] < 0]].all())
+        is_validated = self.trees > 1 and bool(self.grown.stats[0, folds].all())
         if is_validated:
-            columns += _per_case(self._ladder(risks.held_out, folds).at(tested))[
+            columns += _per_case(self._ladder(risks.held_out, folds, inner_of_folds).at(tested))[
                 : 2 + (risks.probabilities is not None)
             ]
         table = tidy(np.stack(columns))
@@ -81,7 +87,7 @@ class Validation:
         else:
             cost = _AS_GROWN if 1 + added.sum() <= (options.max_leaves or np.inf) else costs[allowed - 1]
         rows_of_table = zip(leaves.tolist(), np.maximum(costs, 0).tolist(), *table.tolist(), strict=True)
-        test_errors = self._ladder(risks.held_out, main).at(np.array([cost]))[:, 0]
+        test_errors = self._ladder(risks.held_out, main, inner).at(np.array([cost]))[:, 0]
         return Verdict(
             tuple(Subtree(*row) for row in rows_of_table), None if cost == _AS_GROWN else float(cost), test_errors
         )

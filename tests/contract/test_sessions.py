@@ -5,6 +5,7 @@ from hashlib import sha256
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from medtree_sql import MedtreeError
@@ -28,7 +29,7 @@ def test_uploaded_rules_join_and_keep_their_values(source):
     session, d = source.session, source.session.dialect
     blobs = [bytes([0, 1, 127]), bytes([255, 0, 128]) + bytes(50_000) + b"\x07", b"'\\\0"]
     doubles, words = np.array([0.1 + 0.2, np.nan, -1e-300]), np.array([2**62 + 1, 0, -5])
-    rules = session.upload({"k": np.arange(3, dtype=np.int32), "x": doubles, "w": words, "b": blobs})
+    rules = session.upload({"k": np.arange(3, dtype=np.int32), "x": doubles, "w": words, "b": pa.array(blobs)})
     picks = ", ".join(f"{d.entry(Sql('r.b'), d.integer(Sql(f't.id - t.id + {at}')), 8, 8)} AS b{at}" for at in range(3))
     low = d.entry(Sql("r.b"), Sql("1"), 8, 7)
     select = f"SELECT r.k, r.x, r.w, {picks}, {low} AS low FROM {source.table.sql} t JOIN {rules} r ON r.k = t.id"

@@ -26,6 +26,13 @@ def distinct(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     return found, rank[keys]
 
 
+def distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As np.unique(axis=0, return_inverse=True), but comparing bytes, which is several times faster."""
+    rows = np.ascontiguousarray(table)
+    _, first, inverse = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_inverse=True)
+    return table[first], inverse
+
+
 def sums_at(
     keys: np.ndarray, size: int, add_up: Callable[[np.ndarray, int], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
