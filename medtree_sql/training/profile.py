@@ -23,7 +23,7 @@ MOST_VALUES = 1024
 BINS_PER_ROOT = 3.0
 BIN_BITS = 8, 10
 CHAID_BANDS = 10
-_GRID_REACH = 2.5  # mean absolute deviations from the mean, at which bins are four times as wide
+_GRID_REACH = 2.0  # mean absolute deviations from the mean, at which bins are four times as wide
 _FEW_LEVELS = 4
 _MOST_JOINS = 40
 
