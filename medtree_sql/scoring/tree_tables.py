@@ -128,6 +128,11 @@ class TreeTables:
         else:
             self.next += [0, *(goes.values() if is_sparse else (goes.get(code, 0) for code in codes.values()))]
 
+    def sides(self) -> list[int | None]:
+        """For each split, where its two bands go, or twice None if it has not just one cut."""
+        pairs = zip(self.start, self.cuts, strict=True)
+        return [self.next[start + band] if len(cuts) == 1 else None for start, cuts in pairs for band in (0, 1)]
+
     def kinds(self) -> list[int]:
         """For each split: 0 for cuts, 1 for an entry per code of the predictor, 2 for listed codes."""
         coded = {number for name, number in self._features.items() if self._codes[name]}

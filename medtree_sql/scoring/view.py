@@ -127,6 +127,8 @@ class _Scoring:
         arrays |= {"kind": array(kinds := tables.kinds(), "INTEGER"), "members": array(tables.members, "INTEGER[]")}
         arrays |= {f"cut_{at}": array(map(float, cuts), "DOUBLE") for at, cuts in enumerate(tables.cut_columns())}
         cuts = range(sum(name.startswith("cut_") for name in arrays))
+        if (sides := tables.sides()).count(None) < len(sides) / 3:
+            arrays["sides"] = array(sides, "INTEGER")
         arrays["leaf_of"] = array((node.id for _, node in tables.ends), "INTEGER")
         outputs = {LEAF: Sql("medtree_leaf_of[-medtree_at]")}
         for at, name in enumerate(self.names):
