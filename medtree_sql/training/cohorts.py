@@ -151,5 +151,5 @@ class Cohorts(Placed):
         uploaded = session.upload(columns)
         taken = [Sql(f"{value} AS slot{number}") for number, value in enumerate(tallies)]
         tally = Tally(self._joined(uploaded, taken, self._summed), list(tallies.values()), False)
-        histograms(self.data, tally, self.terms, self.measures, add_up)
+        histograms(self.data, tally, self.terms, add_up)
         session.drop(uploaded)

@@ -20,6 +20,7 @@ from medtree_sql.tree.search.histogram import sum_by
 # Predictors share one GROUP BY while their codes fit in this many bits.
 _PACK_BITS = 8
 _WORD_BITS = 62
+_SHORT_WORD_BITS = 30
 _LARGE = 200_000
 
 
@@ -93,7 +94,11 @@ class Dataset:
 
     def _word(self, word: int, codes: list[Sql]) -> Sql:
         held = [(code, field) for code, field in zip(codes, self.fields, strict=True) if field.word == word]
-        cast = self.dialect.bigint if max(field.shift + field.bits for _, field in held) > 30 else self.dialect.integer
+        cast = (
+            self.dialect.bigint
+            if max(field.shift + field.bits for _, field in held) > _SHORT_WORD_BITS
+            else self.dialect.integer
+        )
         return Sql(" + ".join(f"{cast(code)} * {1 << field.shift}" for code, field in held))
 
     def _coded(self, rows: Rows, extra: dict[Sql, Sql]) -> Sql:
@@ -127,6 +132,10 @@ class Dataset:
     @property
     def grids(self) -> list[Grid]:
         return [coding for coding in self.codings if isinstance(coding, Grid)]
+
+    @property
+    def has_long_words(self) -> bool:
+        return any(field.shift + field.bits > _SHORT_WORD_BITS for field in self.stored_fields)
 
     @property
     def is_large(self) -> bool:

@@ -25,23 +25,26 @@ class Tally(NamedTuple):
     is_cheap: bool  # to read again
 
 
-def histograms(
-    data: Dataset, tally: Tally, terms: dict[Sql, Sql], measures: list[Sql], take: Callable[..., None]
-) -> None:
+def histograms(data: Dataset, tally: Tally, terms: dict[Sql, Sql], take: Callable[..., None]) -> None:
     """Call `take` with each predictor and its histograms by each kind of slot, in any order and on any thread."""
     dialect, packs, kinds = data.dialect, data.packs, range(len(tally.slots))
     named_once = not (data.session.can_store and dialect.shares_ctes)
     bits = max(pack.field.bits for pack in packs)
-    values = {"tallies": len(kinds), "classes": data.classes, "bits": bits, "carried": [*data.words, *measures]}
-    cast = dialect.integer if max(tally.slots) * max(data.classes, 1) << bits < 2**31 else dialect.bigint
-    select = render("train/based", dialect, rows=tally.rows, cast=cast, **values)
+    # What every pack's query would work out is worked out once: each term, and the bases in the words' type.
+    added = {alias: term for alias, term in terms.items() if term != "1"}
+    sums = summed(terms | {alias: alias for alias in added})
+    is_narrow = not data.has_long_words and max(tally.slots) * max(data.classes, 1) << bits < 2**31
+    values = {"tallies": len(kinds), "classes": data.classes, "bits": bits, "words": data.words, "terms": added}
+    select = render(
+        "train/based", dialect, rows=tally.rows, cast=dialect.integer if is_narrow else dialect.bigint, **values
+    )
     most_reads = _PACKS_PER_QUERY if named_once else _PACKS_WORTH_A_COPY if tally.is_cheap else 1
     based = data.session.store(select) if len(packs) * len(kinds) > most_reads else Sql(f"({select})")
     step = _PACKS_PER_OVERLAPPED_QUERY if data.can_update and data.is_large else _PACKS_PER_QUERY
 
     def of_packs(session: Session, number: int) -> None:
         some = packs[number * step : (number + 1) * step]
-        parts = iter(_fetch(data.on(session), based, list(product(some, kinds)), summed(terms), named_once))
+        parts = iter(_fetch(data.on(session), based, list(product(some, kinds)), sums, named_once))
         for pack in some:
             margins = [_margins(data, pack, bits, next(parts), slots) for slots in tally.slots]
             for feature in pack.features:

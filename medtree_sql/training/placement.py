@@ -110,7 +110,7 @@ class Placed:
     def histograms(self, slots: int, take: Take, mask: int = 1) -> None:
         """Hand on each predictor's sums by slot and code, at the positions that have all the bits of `mask` set."""
         tally = Tally(self._in_training("p{} >> 1 AS slot0", self._summed, mask), [slots], self.is_table)
-        histograms(self.data, tally, self.terms, self.measures, take)
+        histograms(self.data, tally, self.terms, take)
 
     @property
     def _summed(self) -> list[Sql]:
