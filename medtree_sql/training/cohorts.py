@@ -26,7 +26,9 @@ _MOST_RULE_BYTES = 20_000_000
 _FEW_BUCKETS = 256
 _BUCKETS_PER_SLOT = 1.5
 _NESTED_TESTS = 6
+# Ids that range wider than this are numbered afresh: if bins are looked into by many joins, and otherwise.
 _SPARSE_IDS = 30_000
+_VERY_SPARSE_IDS = 300_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +38,6 @@ class Cohorts(Placed):
     ids: np.ndarray  # sorted
     cohort: np.ndarray  # of each id
     positions: np.ndarray  # cohorts by trees
-    rows: int
 
     @property
     def is_table(self) -> bool:
@@ -76,10 +77,11 @@ class Cohorts(Placed):
         are_few = len(positions) * ROWS_PER_COHORT <= self.rows and len(positions) <= _MOST_COHORTS
         if not are_few:
             return moved._in_lanes()
-        return moved._numbered() if moved.in_place and self.data.grids and ids[-1] > _SPARSE_IDS else moved
+        is_sparse = ids[-1] > (_SPARSE_IDS if self.data.grids else _VERY_SPARSE_IDS)
+        return moved._numbered() if moved.in_place and is_sparse else moved
 
     def _numbered(self) -> Placed:
-        """With no gaps between ids, so that the many joins that look into bins are look-ups in small arrays."""
+        """With no gaps between ids, so that joins on them are look-ups in small arrays."""
         numbers = np.arange(len(self.positions))
         numbered = cast(Cohorts, self._ruled({"p": self.ids, "base": self.cohort}, [Sql("0")]))
         return replace(numbered, ids=numbers, cohort=numbers)
@@ -106,7 +108,7 @@ class Cohorts(Placed):
         uploaded = self.data.session.upload({"id": self.ids, **lanes})
         select = self._joined(uploaded, [Sql(f"m.{lane}") for lane in lanes], self.carried)
         fields = self.data, Sql(f"({select})"), self.lanes, self.terms, self.measures, self.tags
-        return Placed(*fields, (*self.scratch, uploaded))
+        return Placed(*fields, (*self.scratch, uploaded), self.rows)
 
     def _joined(self, table: Sql, taken: Sequence[Sql], carried: Sequence[Sql]) -> Sql:
         values = {"table": table, "taken": taken, "carried": carried}

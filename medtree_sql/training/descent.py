@@ -125,7 +125,9 @@ class Descent:
         base = np.concatenate([waiting - 1 + np.where(has_test, 0, self.default), position[count:]])
         node = np.concatenate([np.where(has_test, np.arange(count), -1), np.full(len(position) - count, -1)])
         move = Move(self.placed.data, position, base, node, self._by_offset(stand_ins), self.default)
-        self.placed, self.slots = self.placed.moved(move), self.slots - 1
+        moved, self.slots = self.placed.moved(move), self.slots - 1
+        # Each lane is read apart, and would repeat the joins of all the others.
+        self.placed = moved.stored() if moved.lanes > 1 else moved
         into, totals = np.arange(4 * count) % (2 * count) // 2, dict[int, np.ndarray]()
 
         def join(feature: int, more: Histogram) -> None:

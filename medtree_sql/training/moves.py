@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ from medtree_sql.sql.render import Sql
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.lookups import Blobs, choice
 from medtree_sql.tree.codings import Grid, Splits, Values
-from medtree_sql.tree.search.histogram import distinct_rows
+from medtree_sql.tree.search.histogram import distinct, distinct_rows
 from medtree_sql.tree.search.rule import UNPLACED
 
 # A node's own split first, then its surrogates by rank. Each rank has a batch for each predictor.
@@ -63,7 +64,7 @@ class Move:
         highest = max([highest, *(unplaced[nodes].max(initial=0) for nodes in open_nodes)])
         self._pass = int(highest) + 1  # the outcome that hands a row to the next test
         self.bits = max(int(highest).bit_length(), 1)
-        self._passing_bits = self._pass.bit_length() if len(tests) > 1 else self.bits
+        self._passing_bits = self._pass.bit_length()
         blobs = Blobs()
         self._ranks = [self._by_node(rank, unplaced, number, blobs) for number, rank in enumerate(tests)]
         self._blobs, sizes = blobs.array(), blobs.sizes()
@@ -73,13 +74,14 @@ class Move:
     def _by_node(
         self, rank: Sequence[Splits], unplaced: np.ndarray, number: int, blobs: Blobs
     ) -> dict[str, np.ndarray]:
-        """A test that is its node's only one has `sure` branches, which are narrower and so quicker to read.
+        """A node's first test has `sure` branches, which are narrower and so quicker to read.
 
-        They are read for every row, and so are all 0 where the `passing` ones count.
+        They are read for every row. For the lowest `unsure` codes, among which are all that the test hands on, they
+        are 0, and the `passing` ones count.
         """
         data, count = self._data, len(unplaced) + 1
         source, cut = np.full(count, _NO_SOURCE, np.int32), np.zeros(count)
-        shift, mask = np.zeros((2, count), np.int32)
+        shift, mask, unsure = np.zeros((3, count), np.int32)
         sure, passing = (
             np.repeat(blobs.add(np.zeros((1, 3), np.intp), data.dialect.entry_width(bits)), count)
             for bits in (self.bits, self._passing_bits)
@@ -90,20 +92,28 @@ class Move:
             table = np.where(splits.table == UNPLACED, unplaced[node, None], splits.table)
             if isinstance(coding, Grid):
                 source[node], cut[node] = len(data.words) + splits.feature, splits.threshold
-                table = table[:, [-2, -1, 0]]  # below, above, NULL
+                table = table[:, [0, -2, -1]]  # NULL, below, above
             else:
                 source[node], shift[node], mask[node] = field.word, field.shift, field.mask
-            is_only, thresholds = self._last_rank[node] == 0, splits.threshold
-            for branches, chosen, bits in ((sure, is_only, self.bits), (passing, ~is_only, self._passing_bits)):
-                if chosen.any():
-                    tables, which = table[chosen], np.arange(chosen.sum())
-                    if isinstance(coding, Values) and thresholds is not None:
-                        tables, which = coding.by_code(tables, thresholds[chosen])
-                    branches[node[chosen]] = blobs.add(tables, data.dialect.entry_width(bits))[which]
-            if not number and not is_only.all():
-                zeros = np.zeros((1, 3 if isinstance(coding, Grid) else coding.size), np.intp)
-                sure[node[~is_only]] = blobs.add(zeros, data.dialect.entry_width(self.bits))
-        return {"source": source, "shift": shift, "mask": mask, "cut": cut, "sure": sure, "passing": passing}
+            which = np.arange(len(node))
+            if isinstance(coding, Values) and splits.threshold is not None:
+                table, which = coding.by_code(table, splits.threshold)
+            if (needed := self._last_rank[node] > 0).any():
+                tables, place = distinct(which[needed], len(table))
+                passing[node[needed]] = blobs.add(table[tables], data.dialect.entry_width(self._passing_bits))[place]
+                is_unsure = np.logical_or.accumulate(table[:, ::-1] == self._pass, axis=1)[:, ::-1]
+                unsure[node], table = is_unsure.sum(axis=1)[which], table * ~is_unsure
+            if not number:
+                sure[node] = blobs.add(table, data.dialect.entry_width(self.bits))[which]
+        return {
+            "source": source,
+            "shift": shift,
+            "mask": mask,
+            "cut": cut,
+            "unsure": unsure,
+            "sure": sure,
+            "passing": passing,
+        }
 
     def rule_at(self, positions: np.ndarray) -> np.ndarray:
         rule = np.zeros(self.position.max() + 1, np.intp)
@@ -119,22 +129,26 @@ class Move:
         """The columns that hold these nodes' tests, and the outcome for a row `w` joined to them as `rule`."""
         dialect, last_rank, columns = self._data.dialect, self._last_rank[nodes], Columns()
 
-        def test(number: int, branches: str, bits: int) -> Sql:
-            def column(name: str) -> Sql:
-                values = self._ranks[number][name][nodes]
-                columns[f"{prefix}{name}{number}"] = self._blobs.take(values) if name in _BRANCHES else values
-                return Sql(f"{rule}.{prefix}{name}{number}")
+        @cache
+        def column(number: int, name: str) -> Sql:
+            values = self._ranks[number][name][nodes]
+            columns[f"{prefix}{name}{number}"] = self._blobs.take(values) if name in _BRANCHES else values
+            return Sql(f"{rule}.{prefix}{name}{number}")
 
-            code = self._code(self._ranks[number]["source"][nodes], column)
-            return dialect.entry(column(branches), code, dialect.entry_width(bits), bits)
+        def code(number: int) -> Sql:
+            return self._code(self._ranks[number]["source"][nodes], partial(column, number))
+
+        def test(number: int, branches: str, bits: int) -> Sql:
+            return dialect.entry(column(number, branches), code(number), dialect.entry_width(bits), bits)
 
         sure = test(0, "sure", self.bits) if self._ranks else Sql("0")
         if not last_rank.any():
             return columns, sure
-        columns[f"{prefix}more"] = last_rank
         *earlier, last = (test(number, "passing", self._passing_bits) for number in range(last_rank.max() + 1))
-        handed_on = "".join(f"NULLIF({outcome}, {self._pass}), " for outcome in earlier)
-        return columns, Sql(f"({sure} + CASE WHEN {rule}.{prefix}more > 0 THEN COALESCE({handed_on}{last}) ELSE 0 END)")
+        passed = "".join(f"NULLIF({outcome}, {self._pass}), " for outcome in earlier) + last
+        return columns, Sql(
+            f"({sure} + CASE WHEN {code(0)} < {column(0, 'unsure')} THEN COALESCE({passed}) ELSE 0 END)"
+        )
 
     def _code(self, sources: np.ndarray, column: Callable[[str], Sql]) -> Sql:
         """The index into the branches, for tests with these sources. The commonest source is tried first."""
@@ -146,7 +160,7 @@ class Move:
         if binned := {at: f"w.x{at - len(words)}" for at in used if at >= len(words)}:
             side = dialect.integer(Sql(f"{choice(source, binned)} >= {column('cut')}"))
             nullable = any(self._data.codings[at - len(words)].nullable for at in binned)
-            codes.append(Sql(f"COALESCE({side}, 2)") if nullable else side)
+            codes.append(Sql(f"COALESCE({side} + 1, 0)" if nullable else f"({side} + 1)"))
         return Sql(f"CASE WHEN {source} < {len(words)} THEN {codes[0]} ELSE {codes[1]} END" if codes[1:] else codes[0])
 
 

@@ -16,6 +16,8 @@ from medtree_sql.tree.search.histogram import Histogram
 
 # Setting a column in place costs about twice as much as copying it.
 CARRIED_WORTH_AN_UPDATE = 4
+_RULE_CELLS_PER_ROW = 3
+_FEW_RULE_CELLS = 10_000
 Take = Callable[[int, Histogram], None]
 
 
@@ -42,6 +44,7 @@ class Placed:
     measures: list[Sql]  # the columns that the terms read
     tags: list[Sql]  # other columns to carry along
     scratch: tuple[Sql, ...] = ()
+    rows: int = 0  # about how many the relation has
     in_place: bool = False  # the relation is a scratch table whose positions each move overwrites
 
     @property
@@ -71,12 +74,13 @@ class Placed:
         session, dialect = self.data.session, self.data.dialect
         uploaded = session.upload(rules)
         values = {"placed": self.relation, "rules": uploaded, "outcomes": outcomes}
-        if self.in_place:
+        # DuckDB would run through rules that outweigh the rows, and so update those out of order, 20 times slower.
+        if self.in_place and len(rules) * len(rules["p"]) <= max(_RULE_CELLS_PER_ROW * self.rows, _FEW_RULE_CELLS):
             session.execute(render("train/move_in_place", dialect, **values))
             session.drop(uploaded)
             return self
         select = render("train/move", dialect, carried=self.carried, **values)
-        return replace(self, relation=session.subquery(select), scratch=(*self.scratch, uploaded))
+        return replace(self, relation=session.subquery(select), scratch=(*self.scratch, uploaded), in_place=False)
 
     def stored(self) -> "Placed":
         return self._stored(len(self.carried) >= self.lanes + CARRIED_WORTH_AN_UPDATE)

@@ -34,11 +34,11 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
         values = {"coded": data.coded, "roots": roots, "trees": trees, "count": data.trees, "keys": data.keys}
         select = render("train/plant_copies", dialect, terms=terms, **values)
         sums = {alias: alias for alias in terms}
-        return Placed(data, Sql(f"({select})"), 1, sums, list(sums), [], (roots, trees)).stored()
+        return Placed(data, Sql(f"({select})"), 1, sums, list(sums), [], (roots, trees), rows).stored()
     measures = list(terms) if data.rows.compressed else [column for column in data.rows.columns if column != "paid"]
     tags, places = names("fold") * (data.trees > 1), np.arange(len(groups))
     has_twins = _twins(data, groups) > TWINS_WORTH_SUMMING
-    placed = Placed(data, data.coded, data.trees, terms, measures, tags, in_place=True)
+    placed = Placed(data, data.coded, data.trees, terms, measures, tags, rows=rows, in_place=True)
     if has_twins or not (data.trees > 1 and data.can_update and len(groups) == len(data.census.rows)):
         roots = upload_roots(data, groups, places)
         start = dialect.bigint(Sql("roots.place")) if data.trees > 1 else Sql("2 * roots.place + 1")
@@ -50,7 +50,7 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
     if data.trees == 1:
         return placed.stored() if has_twins else placed
     positions = 2 * np.arange(len(groups) * data.trees).reshape(-1, data.trees) + 1
-    return Cohorts(**vars(placed), ids=places, cohort=places, positions=positions, rows=rows).stored()
+    return Cohorts(**vars(placed), ids=places, cohort=places, positions=positions).stored()
 
 
 def _suits_copies(data: Dataset, groups: np.ndarray, rows: int) -> bool:
