@@ -11,7 +11,7 @@ from medtree_sql.training.grown import Grown
 from medtree_sql.training.moves import Move
 from medtree_sql.training.placement import Placed
 from medtree_sql.training.planting import upload_roots
-from medtree_sql.training.queries import names, summed, sums_query
+from medtree_sql.training.queries import names, stacked, summed, sums_query
 from medtree_sql.training.rows import Rows
 from medtree_sql.training.stand_ins import by_rank
 
@@ -31,6 +31,11 @@ class Outcomes:
     def select(self, chosen: np.ndarray) -> "Outcomes":
         return Outcomes(self.node[chosen], self.held[chosen], {name: sums[chosen] for name, sums in self.sums.items()})
 
+    def then(self, *others: "Outcomes") -> "Outcomes":
+        parts = self, *others
+        node, held = np.concatenate([part.node for part in parts]), np.concatenate([part.held for part in parts])
+        return Outcomes(node, held, stacked([part.sums for part in parts]))
+
 
 def outcomes(data: Dataset, grown: Grown) -> Outcomes:
     found = _measure(data, grown, replace(data.rows, relation=data.coded), np.arange(len(grown.groups)))
@@ -46,9 +51,7 @@ def outcomes(data: Dataset, grown: Grown) -> Outcomes:
     centres[found.node] = sums["centre"] + sums["y1"] / sums["w"]
     original, rows = data.uncompressed()
     again = _measure(original, grown, rows, np.flatnonzero(is_frail), centres)
-    sound = found.select(~is_frail[group])
-    joined = {name: np.concatenate([sound.sums[name], again.sums[name]]) for name in sums}
-    return Outcomes(np.concatenate([sound.node, again.node]), np.concatenate([sound.held, again.held]), joined)
+    return found.select(~is_frail[group]).then(again)
 
 
 def _measure(
@@ -64,11 +67,24 @@ def _measure(
     select = render("train/plant_outcomes", data.dialect, **values)
     placed = Placed(data, Sql(f"({select})"), 1, rows.terms, rows.columns, names("held"), scratch)
     node = np.arange(len(grown.groups) * data.trees)  # of each position
+    position, ended = node, list[Outcomes]()
     for depth in range(len(grown.levels)):
         if depth and depth % _MOVES_PER_STATEMENT == 0:
-            placed = placed.stored()
-        move, node = _move(data, grown, depth, node)
-        placed = placed.moved(move)
+            # Rows that have ended are summed now. With no rule for them, they drop out.
+            placed, goes_on = placed.stored(), np.isin(node, grown.levels[depth].ids)
+            found = _sums(placed, node, rows, centres)
+            ended.append(found.select(~np.isin(found.node, grown.levels[depth].ids)))
+            position, node = position[goes_on], node[goes_on]
+        move, node = _move(data, grown, depth, position, node)
+        placed, position = placed.moved(move), np.arange(len(node))
+    found = _sums(placed, node, rows, centres).then(*ended)
+    placed.drop()
+    return found
+
+
+def _sums(placed: Placed, node: np.ndarray, rows: Rows, centres: np.ndarray | None) -> Outcomes:
+    """`node` is that of each position."""
+    data, session, scratch = placed.data, placed.data.session, list[Sql]()
     relation = placed.relation
     if centres is not None:
         uploaded = session.upload({"p": np.arange(len(node), dtype=np.int32), "centre": centres[node]})
@@ -76,10 +92,10 @@ def _measure(
         relation = Sql(
             f"({render('train/recentred', data.dialect, placed=relation, centres=uploaded, carried=carried)})"
         )
-        placed = replace(placed, scratch=(*placed.scratch, uploaded))
+        scratch.append(uploaded)
     keys = names("p0", "held", *["c"] * bool(data.classes))
     fetched = session.arrays(sums_query(session, relation, keys, summed(rows.terms)))
-    placed.drop()
+    session.drop(*scratch)
     # In a fixed order, so that what is added up from them comes out the same each time.
     order = np.lexsort([fetched[key] for key in reversed(keys)])
     sums = {name: column[order].astype(float) for name, column in fetched.items()}
@@ -89,7 +105,7 @@ def _measure(
     return Outcomes(ends, sums.pop("held") > 0, sums)
 
 
-def _move(data: Dataset, grown: Grown, depth: int, node: np.ndarray) -> tuple[Move, np.ndarray]:
+def _move(data: Dataset, grown: Grown, depth: int, position: np.ndarray, node: np.ndarray) -> tuple[Move, np.ndarray]:
     """One level's move from positions that stand for these nodes, and the nodes that the new positions stand for."""
     level = grown.levels[depth]
     number = np.full(len(grown.tree), -1)
@@ -105,4 +121,4 @@ def _move(data: Dataset, grown: Grown, depth: int, node: np.ndarray) -> tuple[Mo
     unplaced = level.default if grown.rule.follows_majority else level.division.branches
     number[level.ids[~level.division.is_partial]] = -1
     tests = [level.division.splits, *by_rank(grown.stand_ins, number)]
-    return Move(data, np.arange(len(node)), base, splitting, tests, unplaced), onward
+    return Move(data, position, base, splitting, tests, unplaced), onward

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -43,11 +44,11 @@ def _of_children(grown: Grown, values: np.ndarray) -> np.ndarray:
 
 
 def _errors(grown: Grown, found: Outcomes, errors_at: Callable[[Outcomes, np.ndarray], np.ndarray]) -> Errors:
-    size = len(grown.tree)
-    steps = (sum_by(node, errors_at(found.select(at), node), size) for at, node in ancestry(grown.parent, found.node))
-    ended = next(steps, np.zeros((4, size)))
-    through = sum(steps, ended)
-    by_tree = sum_by(grown.tree, ended, int(grown.tree.max()) + 1)
+    ended = sum_by(found.node, errors_at(found, found.node), len(grown.tree))
+    through, by_tree = ended.copy(), sum_by(grown.tree, ended, int(grown.tree.max()) + 1)
+    for at, node in islice(ancestry(grown.parent, found.node), 1, None):
+        for sums, errors in zip(through, errors_at(found.select(at), node), strict=True):
+            np.add.at(sums, node, errors)
     return Errors(by_tree, _of_children(grown, through) + ended - through, through)
 
 
