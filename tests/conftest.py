@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from medtree_sql.training import cohorts, dataset, fit, planting, profile, rows, zoom
+from medtree_sql.training import cohorts, dataset, fit, grower, outcomes, placement, planting, profile, rows, zoom
 from medtree_sql.tree.search import histogram
 from tests.support import missing
 
@@ -48,11 +48,16 @@ def plan(request, monkeypatch):
         monkeypatch.setattr(zoom, "ROWS_WORTH_SHARPENING", 40)
         monkeypatch.setattr(zoom, "CROWDED_BIN", 2)
         monkeypatch.setattr(cohorts, "_SPARSE_IDS", 20)
+        monkeypatch.setattr(cohorts, "_VERY_SPARSE_IDS", 20)
         monkeypatch.setattr(dataset, "_LARGE", 0)
         monkeypatch.setattr(cohorts, "ROWS_PER_COHORT", 0 if request.param == "in cohorts" else 30)
         monkeypatch.setattr(planting, "SMALL_TABLE", 0)
         monkeypatch.setattr(planting, "SMALL_GROUP", 0)
         monkeypatch.setattr(cohorts, "_FEW_BUCKETS", 12)
     if request.param == "in lanes":
+        monkeypatch.setattr(grower, "_POSTPONED_LEVELS", 2)
+        monkeypatch.setattr(outcomes, "_MOVES_PER_STATEMENT", 2)
+        monkeypatch.setattr(placement, "_FEW_RULE_CELLS", 0)
+        monkeypatch.setattr(placement, "_RULE_CELLS_PER_ROW", 0.5)
         monkeypatch.setattr(rows, "_SAMPLE", 30)
         monkeypatch.setattr(rows, "_REPEATS_WORTH_COMPRESSING", 1.0)

@@ -19,6 +19,8 @@ from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.nodes import Node, Tree
 
 LEAF, PREDICTION, STATUS = "medtree_leaf", "medtree_prediction", "medtree_status"
+# The short cut for splits with one cut slows the others down, so it is left out past this share of them.
+_MOST_WITHOUT_SIDES = 1 / 3
 
 
 def output_names(forest: Forest) -> list[str]:
@@ -127,7 +129,7 @@ class _Scoring:
         arrays |= {"kind": array(kinds := tables.kinds(), "INTEGER"), "members": array(tables.members, "INTEGER[]")}
         arrays |= {f"cut_{at}": array(map(float, cuts), "DOUBLE") for at, cuts in enumerate(tables.cut_columns())}
         cuts = range(sum(name.startswith("cut_") for name in arrays))
-        if (sides := tables.sides()).count(None) < len(sides) / 3:
+        if (sides := tables.sides()).count(None) < len(sides) * _MOST_WITHOUT_SIDES:
             arrays["sides"] = array(sides, "INTEGER")
         arrays["leaf_of"] = array((node.id for _, node in tables.ends), "INTEGER")
         outputs = {LEAF: Sql("medtree_leaf_of[-medtree_at]")}

@@ -1,6 +1,6 @@
 """Choosing the split of every node of a level."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -107,6 +107,10 @@ class Choice:
         frontier, binned = self._frontier, [grid.index for grid in self._data.grids]
         exact = np.ones((len(self._found), len(frontier)), bool)
         if binned:
+            # A node that no cut between bins improves is pure, unless a cut inside one gains more than rounding hides.
+            blur = 2 * self._rule.criterion.blur(self.histograms[binned[0]].totals)
+            blur[np.isfinite(self._eligible().max(axis=0))] = 0
+            self._frontier = replace(frontier, noise=np.maximum(frontier.noise, blur))
             statistics = partial(self._data.statistics, self._data.growth_sums)
             sizes = np.full(len(frontier), self.histograms[binned[0]].size)
             Zoom(placed, where, self._promising, statistics).refine({f: self.histograms[f] for f in binned}, sizes)

@@ -51,8 +51,9 @@ def test_the_view_and_python_follow_the_model(claims, name):
 @given(st.integers(0, 10**6), st.booleans(), st.booleans())
 def test_case_and_arrays_agree_with_the_model(seed, grouped, classes):
     forest = random_forest(seed, DISEASES[:3] if grouped else None, 3, ["a", "b", "c"] if classes else ())
-    for as_arrays in (False, True):
+    for as_arrays, without_sides in ((False, 0), (True, 0), (True, 2)):
         with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(view, "_MOST_WITHOUT_SIDES", without_sides)
             patch.setattr(view, "is_large", lambda forest, answer=as_arrays: answer)
             assert found(Model(forest).score(ROWS)) == expected(forest, ROWS)
 

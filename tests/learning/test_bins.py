@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from medtree_sql import fit
-from medtree_sql.training import dataset, planting, profile, rows
+from medtree_sql.training import dataset, planting, profile, rows, zoom
 from medtree_sql.tree.search.arcs import Arcs
 from medtree_sql.tree.search.criteria import CLASS_CRITERIA, SquaredError
 from medtree_sql.tree.search.cuts import Cuts
@@ -74,6 +74,50 @@ def test_arcs_cover_the_wanted_codes_and_leave_out_the_fullest_gap(seed):
     items = np.flatnonzero(arcs.length)
     united = arcs.united(items, np.zeros(1, np.intp))
     assert set(code[arcs.along(histogram) < arcs.bins[node]]) <= codes_on(united.first[0], united.length[0])
+
+
+SPREADS = {
+    "neighbouring doubles": lambda rng, n: 1 + rng.integers(0, 90, n) * 2.0**-52,
+    "one far outlier": lambda rng, n: np.append(rng.normal(size=n - 1), 1e50),
+    "tiny": lambda rng, n: rng.normal(size=n) * 1e-290,
+    "every magnitude": lambda rng, n: rng.choice([-1, 1], n) * 10.0 ** rng.uniform(-50, 50, n),
+    "mostly zero": lambda rng, n: rng.exponential(size=n) * (rng.random(n) < 0.3),
+}
+
+
+@pytest.mark.parametrize("spread", SPREADS)
+@settings(max_examples=3)
+@given(seeds, st.sampled_from([0, 0.1]))
+def test_bins_change_no_split_or_surrogate_however_the_values_lie(spread, seed, missing):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"a": SPREADS[spread](rng, 300), "b": SPREADS[spread](rng, 300), "id": range(300)})
+    frame["y"] = frame["a"].rank(pct=True) + frame["b"].rank(pct=True) ** 9 + rng.normal(0, 0.2, 300)
+    frame["a"] = frame["a"].mask(rng.random(300) < missing)
+    # Leaves come early and late, so the rows of some surrogates' nodes have long come to rest.
+    options = {"target": "y", "features": "a,b", "key": "id", "max_depth": 5, "min_samples_leaf": 12, "cv": 3}
+    expected = fit(frame, **options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(profile, "MOST_VALUES", 6)
+        patch.setattr(profile, "BIN_BITS", (2, 3))
+        patch.setattr(zoom, "ROWS_WORTH_SHARPENING", 0)
+        patch.setattr(zoom, "CROWDED_BIN", 2)
+        model = fit(frame, **options)
+    assert_same(model, expected)
+    ours, theirs = (
+        [(node.split, node.surrogates) for node in each.forest.trees[0].nodes] for each in (model, expected)
+    )
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("plan", ["in lanes"], indirect=True)
+def test_a_deep_tree_of_small_amounts_beside_huge_ones_keeps_its_precision(plan):
+    """The small group's squares are lost in rounding, both in its bins and at its leaves of several depths."""
+    small = random_table(3, 200, 0.1).assign(site="small")
+    huge = random_table(4, 200, 0.1).assign(site="huge", y=lambda table: table["y"] * 1e5)
+    options = {"target": "y", "features": FEATURES, "key": "id", "max_depth": 7, "min_samples_leaf": 5, "cv": 3}
+    together = fit(pd.concat([huge, small]), by="site", **options).pruning_table.query("group == 'small'")
+    alone = fit(small, **options).pruning_table
+    np.testing.assert_allclose(together[["risk", "cv_risk", "cv_se"]], alone[["risk", "cv_risk", "cv_se"]], rtol=1e-6)
 
 
 @settings(max_examples=4)

@@ -37,6 +37,10 @@ class Criterion(ABC):
     def gain(self, left: np.ndarray, right: np.ndarray, centre: np.ndarray) -> np.ndarray:
         return self.spread(left, centre) + self.spread(right, centre)
 
+    def blur(self, part: np.ndarray) -> np.ndarray:
+        """How much rounding may have hidden of what `shattered` gives, which therefore includes it."""
+        return np.zeros_like(part[0])
+
     def linear(self, stats: np.ndarray) -> np.ndarray:
         """The statistics that a gain reads."""
         return stats
@@ -82,7 +86,7 @@ class SquaredError(Quadratic):
         return np.square(self.total(part) - self.weight(part) * centre[0])
 
     def scatter(self, part: np.ndarray) -> np.ndarray:
-        return self.squares(part) * self.weight(part) - np.square(self.total(part))
+        return self.squares(part) * self.weight(part) * (1 + _ROUNDING) - np.square(self.total(part))
 
     def spread(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray:
         excess = self.squared_excess(part, centre)
@@ -92,13 +96,12 @@ class SquaredError(Quadratic):
         one, other = self.weight(left), self.weight(right)
         return self.squared_excess(left, centre) * (one + other) / (one * other)
 
-    def _within(self, part: np.ndarray) -> np.ndarray:
-        """The sum of squares about the part's own mean; 0 where it is lost in rounding."""
-        within = self.squares(part) - self.total(part) * self.level(part)
-        return np.where(within > _ROUNDING * np.abs(self.squares(part)), within, 0)
+    def blur(self, part: np.ndarray) -> np.ndarray:
+        return _ROUNDING * np.abs(self.squares(part))
 
     def shattered(self, part: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        return self._within(part) + self.spread(part, centre)
+        within = np.maximum(self.squares(part) - self.total(part) * self.level(part), 0)
+        return within + self.blur(part) + self.spread(part, centre)
 
 
 class ClassCriterion(Criterion):
