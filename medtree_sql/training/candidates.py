@@ -50,12 +50,29 @@ class Candidates:
     """
 
     def __init__(self, placed: Placed, where: Whereabouts, wanted: dict[int, Wanted]) -> None:
+        data, self._session, self.wanted = placed.data, placed.data.session, wanted
+        self.bases, self.count = dict[int, np.ndarray](), 0
+        united, tests, owners, bins = self._tables(placed, where)
+        self._scratch = [data.session.upload(columns) for columns in (tests, owners, bins)]
+        by_fold, by_side = owners["lane"].any(), where.side is not None
+        self.keys = names("side") if by_side else names("c") * bool(data.classes)
+        carried = [*placed.measures, *self.keys * (not by_side)]
+        values = {
+            "found": _found(placed, self._scratch[0], united, [*carried, *names("fold") * bool(by_fold)]),
+            "owners": self._scratch[1],
+            "bins": self._scratch[2],
+        }
+        select = render(
+            "train/owned", data.dialect, mask=_CODES - 1, by_fold=by_fold, by_side=by_side, carried=carried, **values
+        )
+        self.relation = Sql(f"({select})")
+
+    def _tables(self, placed: Placed, where: Whereabouts) -> tuple[dict[int, Arcs], Arrays, Arrays, Arrays]:
+        """Each pair's arc, by predictor and as a test of a row; the owners of the pairs; and the wanted bins."""
         data, holders = placed.data, placed.holders(where.position)
-        self._session, self.bases, self.count = data.session, dict[int, np.ndarray](), 0
-        self.wanted = wanted
         node, united, pairs, on_arcs = where.node[holders.at], dict[int, Arcs](), 0, 0
         tests, owners, bins = list[Arrays](), list[Arrays](), list[Arrays]()
-        for feature, own in wanted.items():
+        for feature, own in self.wanted.items():
             arcs, parts = own.arcs, own.parts
             mine = np.flatnonzero(arcs.length[node])
             is_first = np.diff(holders.key[mine], prepend=-1) != 0
@@ -84,19 +101,7 @@ class Candidates:
             {name: of.astype(number if name in ("bin", "base") else np.int32) for name, of in stacked(rows).items()}
             for rows in (owners, bins)
         )
-        self._scratch = [data.session.upload(columns) for columns in (stacked(tests), owned, binned)]
-        by_fold, by_side = owned["lane"].any(), where.side is not None
-        self.keys = names("side") if by_side else names("c") * bool(data.classes)
-        carried = [*placed.measures, *self.keys * (not by_side)]
-        values = {
-            "found": _found(placed, self._scratch[0], united, [*carried, *names("fold") * bool(by_fold)]),
-            "owners": self._scratch[1],
-            "bins": self._scratch[2],
-        }
-        select = render(
-            "train/owned", data.dialect, mask=_CODES - 1, by_fold=by_fold, by_side=by_side, carried=carried, **values
-        )
-        self.relation = Sql(f"({select})")
+        return united, stacked(tests), owned, binned
 
     def store(self) -> None:
         self.relation = self._session.store(Sql(f"SELECT * FROM {self.relation} c"))

@@ -11,6 +11,7 @@ import numpy as np
 
 from medtree_sql.training.candidates import Whereabouts
 from medtree_sql.training.choosing import Division
+from medtree_sql.training.grown import ancestry
 from medtree_sql.training.moves import Move, Tests, relabelled
 from medtree_sql.training.placement import Placed, Take
 from medtree_sql.training.stand_ins import PENDING, sides
@@ -55,6 +56,17 @@ class Standing:
     def whereabouts(self) -> Whereabouts:
         live = self.node >= 0
         return Whereabouts(self.position[live], self.node[live])
+
+    def of_passed(self, nodes: np.ndarray, parent: np.ndarray) -> Whereabouts:
+        """Of these nodes, which split in two and marked their children. A row's side is the branch that it took."""
+        number = np.full(len(parent) + 1, -1)
+        number[nodes] = np.arange(len(nodes))
+        marked = np.flatnonzero(self.mark >= 0)
+        steps = [(marked[:0], marked[:0]), *ancestry(parent, self.mark[marked])]
+        at, child = (np.concatenate(part) for part in zip(*steps, strict=True))
+        node, is_second = number[parent[child]], parent[child - 1] == parent[child]
+        kept = node >= 0
+        return Whereabouts(self.position[marked[at[kept]]], node[kept], is_second[kept].astype(np.intp))
 
 
 class Descent:

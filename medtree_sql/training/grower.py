@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from medtree_sql.config import FitOptions
-from medtree_sql.training.candidates import Whereabouts
 from medtree_sql.training.choosing import Choice, Division
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.descent import Descent, Standing
-from medtree_sql.training.grown import Grown, Level, ancestry
+from medtree_sql.training.grown import Grown, Level
 from medtree_sql.training.planting import plant
 from medtree_sql.training.stand_ins import StandIns, StandInSearch, by_rank
 from medtree_sql.training.zoom import Histograms
@@ -82,22 +81,11 @@ class Grower:
                 reached(len(self.levels))
         if len(self.postponed.nodes):
             self.standing = self.standing.by_mark() if self.data.grids else self.standing
-            self.stand_ins += self.postponed.result(self.standing.placed, self._postponed_whereabouts())
+            where = self.standing.of_passed(self.postponed.nodes, self.parent)
+            self.stand_ins += self.postponed.result(self.standing.placed, where)
         self.standing.placed.drop()
         nodes = self.tree, self.parent, self.depth, self.stats
         return Grown(self.groups, self.rule, self.levels, self.stand_ins, *nodes, self.roots)
-
-    def _postponed_whereabouts(self) -> Whereabouts:
-        """A postponed node's rows are those whose mark is below it."""
-        standing, number = self.standing, np.full(len(self.tree) + 1, -1)
-        number[self.postponed.nodes] = np.arange(len(self.postponed.nodes))
-        marked = np.flatnonzero(standing.mark >= 0)
-        steps = [(marked[:0], marked[:0]), *ancestry(self.parent, standing.mark[marked])]
-        at, child = (np.concatenate(part) for part in zip(*steps, strict=True))
-        node, is_second = number[self.parent[child]], self.parent[child - 1] == self.parent[child]
-        return Whereabouts(
-            standing.position[marked[at]][node >= 0], node[node >= 0], is_second[node >= 0].astype(np.intp)
-        )
 
     def _may_split(self, stats: np.ndarray, depth: int) -> np.ndarray:
         options = self.options

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from medtree_sql.db.session import Session
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.histograms import Tally, histograms
@@ -60,10 +59,6 @@ class Placed:
     def keeps_finished_rows(self) -> bool:
         """If so, a move needs a rule for every position. Otherwise rows without one are dropped."""
         return self.lanes > 1 or self.in_place
-
-    def on(self, session: Session) -> "Placed":
-        """The same rows, to be read through a companion session."""
-        return replace(self, data=self.data.on(session))
 
     def moved(self, move: Move) -> "Placed":
         columns, outcome = move.tests_of(move.node, "r{lane}")

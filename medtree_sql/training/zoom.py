@@ -129,11 +129,10 @@ class Zoom:
         density = 4 if bounded else np.clip((end - start) / grid.reach, 0.5, 8)
         parts = np.where(rows <= (4 if bounded else 1) * _FEW_ROWS, np.inf, np.ceil(density * np.sqrt(rows)) + 4)
         parts = np.minimum(parts, 1 << _PART_BITS)
+        within = np.searchsorted(bins.node * arcs.size + bins.code, wanted.node * arcs.size + wanted.code)
         # The least and greatest value of a range fall in its first and last part, so each round makes progress.
         return {
-            "bin": candidates.bases[feature][
-                np.searchsorted(bins.node * arcs.size + bins.code, wanted.node * arcs.size + wanted.code)
-            ],
+            "bin": candidates.bases[feature][within],
             "origin": start,
             "factor": np.minimum(parts / np.maximum(end - start, 0), np.finfo(float).max),
             "top": parts - 1.0,
