@@ -23,6 +23,7 @@ AWKWARD = {
     "3,000 diseases": ({"rows": 1_000_000, "diseases": 3000}, {}),
     "200 predictors": ({"rows": 300_000, "shape": "many"}, {}),
     "depth 15": ({"rows": 1_000_000}, {"max_depth": 15}),
+    "20 continuous, depth 11": ({"rows": 300_000, "shape": "dense"}, {"max_depth": 11}),
     "30 classes": ({"rows": 1_000_000}, {"target": "ward", "log": False}),
     "NULLs in 10 continuous": (
         {"rows": 300_000, "shape": "dense", "missing": 0.1},

@@ -10,7 +10,7 @@ JOBS = {
     "narrow 1M": ({"rows": 1_000_000}, "payment"),
     "NULLs 1M": ({"rows": 1_000_000, "missing": 0.05}, "payment"),
     "300 diseases 3M": ({"rows": 3_000_000, "diseases": 300}, "payment"),
-    "the same with NULLs": ({"rows": 3_000_000, "diseases": 300, "missing": 0.05}, "payment"),
+    "300 diseases 3M, NULLs": ({"rows": 3_000_000, "diseases": 300, "missing": 0.05}, "payment"),
     "wide 1M": ({"rows": 1_000_000, "shape": "wide"}, "payment"),
     "dense 1M": ({"rows": 1_000_000, "shape": "dense"}, "payment"),
     "classes 10M": ({"rows": 10_000_000}, "outcome"),
