@@ -55,6 +55,7 @@ def plan(request, monkeypatch):
         monkeypatch.setattr(planting, "SMALL_GROUP", 0)
         monkeypatch.setattr(cohorts, "_FEW_BUCKETS", 12)
     if request.param == "in lanes":
+        monkeypatch.setattr(profile, "_TIED_VALUES", 0)
         monkeypatch.setattr(grower, "_POSTPONED_LEVELS", 2)
         monkeypatch.setattr(outcomes, "_MOVES_PER_STATEMENT", 2)
         monkeypatch.setattr(placement, "_FEW_RULE_CELLS", 0)

@@ -24,6 +24,7 @@ BINS_PER_ROOT = 3.0
 BIN_BITS = 8, 10
 CHAID_BANDS = 10
 _GRID_REACH = 2.0  # mean absolute deviations from the mean, at which bins are four times as wide
+_TIED_VALUES = 10_000  # among the first rows
 _FEW_LEVELS = 4
 _MOST_JOINS = 40
 
@@ -155,7 +156,8 @@ class Profiler:
         # NULL's code has to stay apart when the lowest bits are dropped.
         first, last = nullable << (GRID_BITS - BIN_BITS[0]), (1 << GRID_BITS) - 1
         factor = (last - first) / max(high - low, 1e-6)
-        grid = Grid(index, feature, nullable, mean, reach, first + 0.5 - factor * low, factor, *bounds)
+        has_ties = self.rows.values_seen.get(Sql(f"x{index}"), 0) < _TIED_VALUES
+        grid = Grid(index, feature, nullable, mean, reach, first + 0.5 - factor * low, factor, *bounds, has_ties)
         # In this form each step keeps the order of the values, however it is rounded.
         ahead, top = f"({number} - {literal(mean)})", factor * reach
         away = f"({literal(top / reach)} - {literal(top)} / ({literal(reach)} + ABS{ahead}))"

@@ -49,15 +49,15 @@ class Zoom:
         worth = max(ROWS_WORTH_SHARPENING, _SHARE_WORTH_SHARPENING * self.placed.data.census.stored.sum())
         crowded = {feature: _crowded(histograms[feature], at, coarse[feature]) for feature, at in wanted.items()}
         if crowded := {f: at for f, at in crowded.items() if histograms[f].stats[0, at].sum() > worth}:
-            finer = {f: _wanted(histograms[f], at, coarse[f], in_parts=True) for f, at in crowded.items()}
+            finer = {f: self._in_parts(f, _whole(histograms[f], at, coarse[f])) for f, at in crowded.items()}
             histograms = histograms | self._sharpened({f: histograms[f].around(wanted[f]) for f in crowded}, finer)
             coarse |= {feature: own.arcs.coarse - own.more for feature, own in finer.items()}
-            wanted |= _undivided(histograms, self.promising({feature: histograms[feature] for feature in crowded}))
+            wanted |= self.promising({feature: histograms[feature] for feature in crowded})
         histograms = {feature: histograms[feature].around(at) for feature, at in wanted.items() if len(at)}
-        wanted = {feature: histogram.undivided for feature, histogram in histograms.items()}
+        wanted = {f: at for f, histogram in histograms.items() if len(at := histogram.undivided)}
         if not wanted:
             return
-        whole = {f: _wanted(histograms[f], at, coarse[f], in_parts=False) for f, at in wanted.items()}
+        whole = {f: _whole(histograms[f], at, coarse[f]) for f, at in wanted.items()}
         candidates = Candidates(self.placed, self.where, whole)
         candidates.store()
         while wanted:
@@ -65,14 +65,31 @@ class Zoom:
             wanted = {f: at for f, at in _undivided(histograms, self.promising(histograms)).items() if len(at)}
         candidates.drop()
 
+    def _grid(self, feature: int) -> Grid:
+        return cast(Grid, self.placed.data.codings[feature])
+
+    def _in_parts(self, feature: int, wanted: Wanted) -> Wanted:
+        """A node's bins get half the square root of their rows as parts, or if values repeat, the finest codes."""
+        bins, arcs, _ = wanted
+        parts = np.maximum(np.sqrt(bins.totals[0] / np.maximum(bins.counts, 1)) / 2, 2)
+        more = GRID_BITS if self._grid(feature).has_ties else np.rint(np.log2(parts)).astype(np.intp)
+        return wanted._replace(more=np.minimum(more, arcs.coarse) * (bins.counts > 0))
+
     def _sharpened(self, histograms: Histograms, wanted: dict[int, Wanted]) -> Histograms:
         """With the wanted bins in parts, and the other bins of their nodes numbered likewise."""
         session, candidates = self.placed.data.session, Candidates(self.placed, self.where, wanted)
         keys, sums = [*names("bin"), *candidates.keys], summed(self.placed.terms)
+        if has_ties := any(self._grid(feature).has_ties for feature in wanted):
+            sums |= {Sql("low"): Sql("MIN(v)"), Sql("high"): Sql("MAX(v)")}
         fetched = session.arrays(sums_query(session, candidates.relation, keys, sums))
         candidates.drop()
         parts, index = distinct(fetched["bin"].astype(np.intp), candidates.count)
         stats, sharpened = self.statistics(fetched, index, len(parts)), Histograms()
+        low, high = np.full(len(parts), -np.inf), np.full(len(parts), np.inf)
+        if has_ties:
+            # A part that holds one value needs no further look.
+            least, greatest = _bounds(fetched, index, len(parts))
+            low, high = (np.where(least == greatest, least, bound) for bound in (low, high))
         for feature, own in wanted.items():
             histogram, bases = histograms[feature], candidates.bases[feature]
             ends = np.searchsorted(parts, np.append(bases, bases[-1] + own.parts[-1]))
@@ -80,7 +97,8 @@ class Zoom:
             entries = np.flatnonzero(histogram.is_undivided & histogram.each(own.more > 0))
             finer, new = histogram.divided(entries, np.diff(ends))
             finer.code[new] += parts[ends[0] : ends[-1]] - np.repeat(bases, np.diff(ends))
-            for into, found in zip(finer.stats, stats, strict=True):
+            assert finer.low is not None and finer.high is not None
+            for into, found in zip((*finer.stats, finer.low, finer.high), (*stats, low, high), strict=True):
                 into[new] = found[ends[0] : ends[-1]]
             sharpened[feature] = finer
         return sharpened
@@ -105,9 +123,7 @@ class Zoom:
         session.drop(ranges)
         parts, index = np.unique(fetched["part"].astype(np.int64), return_inverse=True)
         stats = self.statistics(fetched, index, len(parts))
-        low, high = np.full(len(parts), np.inf), np.full(len(parts), -np.inf)
-        np.minimum.at(low, index, fetched["low"])
-        np.maximum.at(high, index, fetched["high"])
+        low, high = _bounds(fetched, index, len(parts))
         owner, divided, first = parts >> _PART_BITS, {}, 0
         for feature, found in wanted.items():
             mine = slice(*np.searchsorted(owner, [first, first + len(found)]))
@@ -119,7 +135,7 @@ class Zoom:
 
     def _ranges(self, candidates: Candidates, feature: int, wanted: Histogram) -> Arrays:
         """How to cut each entry into parts: whole bins at first, and after that ranges of values."""
-        grid, (bins, arcs, _) = cast(Grid, self.placed.data.codings[feature]), candidates.wanted[feature]
+        grid, (bins, arcs, _) = self._grid(feature), candidates.wanted[feature]
         width = wanted.each(1 << arcs.coarse)
         low, high, rows = wanted.low, wanted.high, wanted.stats[0]
         assert low is not None and high is not None
@@ -139,6 +155,14 @@ class Zoom:
         } | ({"low": low, "high": high} if bounded else {})
 
 
+def _bounds(fetched: Arrays, index: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The least and greatest value of each of so many parts."""
+    low, high = np.full(size, np.inf), np.full(size, -np.inf)
+    np.minimum.at(low, index, fetched["low"])
+    np.maximum.at(high, index, fetched["high"])
+    return low, high
+
+
 def _crowded(histogram: Histogram, entries: np.ndarray, coarse: np.ndarray) -> np.ndarray:
     """Of these entries, those of the nodes that finer bins would spare many rows."""
     bins = histogram.select(entries)
@@ -146,12 +170,9 @@ def _crowded(histogram: Histogram, entries: np.ndarray, coarse: np.ndarray) -> n
     return entries[bins.each((bins.totals[0] > least) & (coarse > 0))]
 
 
-def _wanted(histogram: Histogram, entries: np.ndarray, coarse: np.ndarray, in_parts: bool) -> Wanted:
-    """`in_parts`, a node's bins get half the square root of their rows as parts."""
-    bins = histogram.select(entries)
-    parts = np.maximum(np.sqrt(bins.totals[0] / np.maximum(bins.counts, 1)) / 2, 2)
-    more = np.minimum(np.rint(np.log2(parts)).astype(np.intp), coarse) * (bins.counts > 0) * in_parts
-    return Wanted(bins, Arcs.holding(histogram, entries, 1 << GRID_BITS, coarse), more)
+def _whole(histogram: Histogram, entries: np.ndarray, coarse: np.ndarray) -> Wanted:
+    arcs = Arcs.holding(histogram, entries, 1 << GRID_BITS, coarse)
+    return Wanted(histogram.select(entries), arcs, np.zeros_like(coarse))
 
 
 def _undivided(histograms: Histograms, entries: Entries) -> Entries:

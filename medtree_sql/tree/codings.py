@@ -201,6 +201,7 @@ class Grid(Ordered):
     factor: float
     least: float
     greatest: float
+    has_ties: bool  # values repeat so often that a finest code mostly holds just one
     bits: int = GRID_BITS  # the highest of the finest code's, which are in use
 
     @property

@@ -86,9 +86,9 @@ SPREADS = {
 
 
 @pytest.mark.parametrize("spread", SPREADS)
-@settings(max_examples=3)
-@given(seeds, st.sampled_from([0, 0.1]))
-def test_bins_change_no_split_or_surrogate_however_the_values_lie(spread, seed, missing):
+@settings(max_examples=4)
+@given(seeds, st.sampled_from([0, 0.1]), st.sampled_from([0, 300]))
+def test_bins_change_no_split_or_surrogate_however_the_values_lie(spread, seed, missing, tied_values):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame({"a": SPREADS[spread](rng, 300), "b": SPREADS[spread](rng, 300), "id": range(300)})
     frame["y"] = frame["a"].rank(pct=True) + frame["b"].rank(pct=True) ** 9 + rng.normal(0, 0.2, 300)
@@ -99,6 +99,7 @@ def test_bins_change_no_split_or_surrogate_however_the_values_lie(spread, seed, 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(profile, "MOST_VALUES", 6)
         patch.setattr(profile, "BIN_BITS", (2, 3))
+        patch.setattr(profile, "_TIED_VALUES", tied_values)
         patch.setattr(zoom, "ROWS_WORTH_SHARPENING", 0)
         patch.setattr(zoom, "CROWDED_BIN", 2)
         model = fit(frame, **options)

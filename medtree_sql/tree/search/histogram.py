@@ -241,7 +241,7 @@ class Histogram:
         return Histogram(size, self.nullable, _counts(starts, self.bounds), code[starts], stats)
 
     def around(self, entries: np.ndarray) -> "Histogram":
-        """These entries and NULL's as they are, and the runs between them added up. Only these get a range."""
+        """These entries and NULL's as they are, and the runs between them added up. Only these have a range."""
         is_kept = np.zeros(len(self), bool)
         is_kept[entries] = True
         is_kept &= ~self.is_null
@@ -250,9 +250,10 @@ class Histogram:
         begins[1:] |= alone[:-1]
         begins[self.starts] = True
         starts = np.flatnonzero(begins)
-        high = np.where(is_kept[starts], np.inf, np.nan)
+        bounds = (-np.inf, np.inf) if self.low is None or self.high is None else (self.low[starts], self.high[starts])
+        low, high = (np.where(is_kept[starts], bound, np.nan) for bound in bounds)
         stats = np.add.reduceat(self.stats, starts, axis=1)
-        return Histogram(self.size, self.nullable, _counts(starts, self.bounds), self.code[starts], stats, -high, high)
+        return Histogram(self.size, self.nullable, _counts(starts, self.bounds), self.code[starts], stats, low, high)
 
     def divided(self, entries: np.ndarray, parts: np.ndarray) -> tuple["Histogram", np.ndarray]:
         """With each of these entries repeated for each of its parts, and where to fill those copies in."""
