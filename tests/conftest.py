@@ -42,6 +42,7 @@ def plan(request, monkeypatch):
         monkeypatch.setattr(profile, "MOST_VALUES", 6)
         monkeypatch.setattr(profile, "BIN_BITS", (2, 4))
         monkeypatch.setattr(profile, "BINS_PER_ROOT", 0.8)
+        monkeypatch.setattr(outcomes, "_MOVES_PER_STATEMENT", 2)
         monkeypatch.setattr(histogram, "_BLOCK", 25)
         monkeypatch.setattr(fit, "_BATCH_NUMBERS", 8_000)
     if request.param.startswith("in "):
@@ -57,7 +58,6 @@ def plan(request, monkeypatch):
     if request.param == "in lanes":
         monkeypatch.setattr(profile, "_TIED_VALUES", 0)
         monkeypatch.setattr(grower, "_POSTPONED_LEVELS", 2)
-        monkeypatch.setattr(outcomes, "_MOVES_PER_STATEMENT", 2)
         monkeypatch.setattr(placement, "_FEW_RULE_CELLS", 0)
         monkeypatch.setattr(placement, "_RULE_CELLS_PER_ROW", 0.5)
         monkeypatch.setattr(rows, "_SAMPLE", 30)

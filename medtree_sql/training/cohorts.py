@@ -44,7 +44,7 @@ class Cohorts(Placed):
         return self.in_place or self.relation in self.scratch
 
     def stored(self) -> Placed:
-        return self if self.is_table else self._stored(True)
+        return self if self.is_table else self.copied(suits_updates=True)
 
     def moved(self, move: Move) -> Placed:
         if move.bits * self.lanes + len(self.positions).bit_length() > 62:

@@ -71,7 +71,7 @@ def _measure(
     for depth in range(len(grown.levels)):
         if depth and depth % _MOVES_PER_STATEMENT == 0:
             # Rows that have ended are summed now. With no rule for them, they drop out.
-            placed, goes_on = placed.stored(), np.isin(node, grown.levels[depth].ids)
+            placed, goes_on = placed.copied(suits_updates=False), np.isin(node, grown.levels[depth].ids)
             found = _sums(placed, node, rows, centres)
             ended.append(found.select(~np.isin(found.node, grown.levels[depth].ids)))
             position, node = position[goes_on], node[goes_on]

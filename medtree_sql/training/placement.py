@@ -78,9 +78,10 @@ class Placed:
         return replace(self, relation=session.subquery(select), scratch=(*self.scratch, uploaded), in_place=False)
 
     def stored(self) -> "Placed":
-        return self._stored(len(self.carried) >= self.lanes + CARRIED_WORTH_AN_UPDATE)
+        return self.copied(len(self.carried) >= self.lanes + CARRIED_WORTH_AN_UPDATE)
 
-    def _stored(self, suits_updates: bool) -> "Placed":
+    def copied(self, suits_updates: bool) -> "Placed":
+        """In a scratch table. Later moves update it in place, and so drop no rows, only if that `suits_updates`."""
         data = self.data
         if self.in_place or not data.session.can_store:
             return self
