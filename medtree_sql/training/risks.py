@@ -43,20 +43,32 @@ def _of_children(grown: Grown, values: np.ndarray) -> np.ndarray:
     return sum_by(grown.parent + 1, values, len(grown.parent) + 1)[:, 1:]
 
 
-def _errors(grown: Grown, found: Outcomes, errors_at: Callable[[Outcomes, np.ndarray], np.ndarray]) -> Errors:
-    ended = sum_by(found.node, errors_at(found, found.node), len(grown.tree))
-    through, by_tree = ended.copy(), sum_by(grown.tree, ended, int(grown.tree.max()) + 1)
+def _through(
+    grown: Grown, found: Outcomes, sums_at: Callable[[Outcomes, np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sums by node over the rows that end there, and over all that pass through it."""
+    ended = sum_by(found.node, sums_at(found, found.node), len(grown.tree))
+    through = ended.copy()
     for at, node in islice(ancestry(grown.parent, found.node), 1, None):
-        for sums, errors in zip(through, errors_at(found.select(at), node), strict=True):
-            np.add.at(sums, node, errors)
+        for sums, added in zip(through, sums_at(found.select(at), node), strict=True):
+            np.add.at(sums, node, added)
+    return ended, through
+
+
+def _errors(grown: Grown, found: Outcomes, errors_at: Callable[[Outcomes, np.ndarray], np.ndarray]) -> Errors:
+    ended, through = _through(grown, found, errors_at)
+    by_tree = sum_by(grown.tree, ended, int(grown.tree.max()) + 1)
     return Errors(by_tree, _of_children(grown, through) + ended - through, through)
 
 
 def _of_means(data: Dataset, grown: Grown, found: Outcomes) -> Risks:
-    criterion, size, fitted = grown.rule.criterion, len(grown.tree), found.select(~found.held)
-    sums = fitted.sums
-    totals = np.stack([sums["w"], sums["w"] * sums["centre"] + sums["y1"], sums.get("amount", sums["w"])])
-    weight, total, amount = sum(sum_by(node, totals[:, at], size) for at, node in ancestry(grown.parent, fitted.node))  # type: ignore[misc]
+    criterion, fitted = grown.rule.criterion, found.select(~found.held)
+
+    def totals_at(part: Outcomes, _: np.ndarray) -> np.ndarray:
+        sums = part.sums
+        return np.stack([sums["w"], sums["w"] * sums["centre"] + sums["y1"], sums.get("amount", sums["w"])])
+
+    weight, total, amount = _through(grown, fitted, totals_at)[1]
     value = np.where(weight > 0, total / weight, data.rows.centre + criterion.level(grown.stats))
     gaps = criterion.weight(grown.stats) * (value - value[grown.parent]) ** 2
 

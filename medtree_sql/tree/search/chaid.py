@@ -58,7 +58,7 @@ class Chaid(SplitRule):
         """Each entry's place among its node's levels, with NULL last."""
         counts, firsts = (
             histogram.each(histogram.counts),
-            histogram.each(np.cumsum(histogram.counts) - histogram.counts),
+            histogram.each(histogram.bounds[:-1]),
         )
         nulls = histogram.each(np.bincount(histogram.node[histogram.is_null], minlength=histogram.nodes))
         slot = (np.arange(len(histogram)) - firsts - nulls) % counts

@@ -39,7 +39,7 @@ class Cuts:
         histogram = self._histogram
         if not self._ceilings:
             return promising_entries(histogram, self._criterion, self._leaf_rows, is_enough)
-        entries = np.flatnonzero(is_enough(np.concatenate(self._ceilings), histogram.each(np.arange(histogram.nodes))))
+        entries = np.flatnonzero(is_enough(np.concatenate(self._ceilings), histogram.node))
         rest = replace(histogram, low=None, high=None).around(entries)
         found = promising_entries(rest, self._criterion, self._leaf_rows, is_enough, rest.undivided)
         return entries[rest.undivided.searchsorted(found)]

@@ -67,7 +67,7 @@ class Id3(SplitRule):
                 branch, count = (place > cuts.last[node]) & ~uncut[node], 2 - uncut
             else:
                 count = present.histogram.counts
-                branch = place - (np.cumsum(count) - count)[node]
+                branch = place - present.histogram.bounds[node]
             return np.where(histogram.is_null[entries], count[node], branch)
 
         def promising(bar: np.ndarray) -> np.ndarray:
