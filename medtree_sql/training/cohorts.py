@@ -128,13 +128,14 @@ class Cohorts(Placed):
     def histograms(self, slots: int, take: Take, mask: int = 1) -> None:
         """Sums are taken in buckets, of which each slot's are added up."""
         session, lanes = self.data.session, self.lanes
-        is_active = (self.positions & mask) == mask
-        number = ranks(is_active.any(axis=1))
-        cohorts = max(number.max() + 1, 1)
-        cohort, lane = np.nonzero(is_active)
-        slot, bucket = self.positions[cohort, lane] >> 1, number[cohort]
-        active = np.flatnonzero(number[self.cohort] >= 0)
-        columns = {"id": self.ids[active], "slot": number[self.cohort[active]].astype(np.int32)}
+        # Cohorts that differ only at positions which are not summed count as one.
+        patterns, pattern = distinct_rows(np.where((self.positions & mask) == mask, self.positions >> 1, -1))
+        number = ranks(patterns.max(axis=1) >= 0)
+        cohorts, pattern = max(number.max() + 1, 1), pattern[self.cohort]
+        cohort, lane = np.nonzero(patterns >= 0)
+        slot, bucket = patterns[cohort, lane], number[cohort]
+        active = np.flatnonzero(number[pattern] >= 0)
+        columns = {"id": self.ids[active], "slot": number[pattern[active]].astype(np.int32)}
         tallies = {"m.slot": cohorts}
         if lane.any() and cohorts * lanes <= max(_FEW_BUCKETS, _BUCKETS_PER_SLOT * slots):
             # A bucket for each cohort and fold. A tree takes all but its own fold's.
@@ -143,7 +144,7 @@ class Cohorts(Placed):
             bucket, slot = bucket[pair] * lanes + fold, slot[pair]
         elif lane.any():
             # A bucket for each cohort, less one for the rows of each slot that its tree must not learn from.
-            held = np.where(is_active, self.positions >> 1, -1).astype(np.int32)[self.cohort[active]]
+            held = patterns.astype(np.int32)[pattern[active]]
             columns |= {f"held{fold}": np.ascontiguousarray(held[:, fold]) for fold in range(1, lanes)}
             tallies[choice("w.fold", {fold: f"m.held{fold}" for fold in range(1, lanes)})] = slots
 
