@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from medtree_sql.training import cohorts, dataset, fit, grower, outcomes, placement, planting, profile, rows, zoom
+from medtree_sql.training import bins, cohorts, dataset, fit, grower, outcomes, placement, planting, profile, rows, zoom
 from medtree_sql.tree.search import histogram
 from tests.support import missing
 
@@ -40,8 +40,9 @@ def plan(request, monkeypatch):
     """Makes a small table take each of the paths that large ones take."""
     if request.param != "summed":
         monkeypatch.setattr(profile, "MOST_VALUES", 6)
-        monkeypatch.setattr(profile, "BIN_BITS", (2, 4))
-        monkeypatch.setattr(profile, "BINS_PER_ROOT", 0.8)
+        monkeypatch.setattr(bins, "BIN_BITS", (2, 4))
+        monkeypatch.setattr(bins, "FEWEST_BITS", 2)
+        monkeypatch.setattr(bins, "BINS_PER_ROOT", 0.8)
         monkeypatch.setattr(outcomes, "_MOVES_PER_STATEMENT", 2)
         monkeypatch.setattr(histogram, "_BLOCK", 25)
         monkeypatch.setattr(fit, "_BATCH_NUMBERS", 8_000)

@@ -136,7 +136,7 @@ class Dialect:
         return Sql(f"GREATEST({first}, {second})")
 
     def bits(self, word: Sql, shift: Sql | int, mask: Sql | int) -> Sql:
-        """A bit field of a BIGINT that is not negative."""
+        """A bit field of a number that is not negative."""
         return self.integer(Sql(f"({word} >> {shift}) & {mask}"))
 
     def entry_width(self, bits: int) -> int:

@@ -116,7 +116,7 @@ def _tested_in_word(data: Dataset, feature: int, arcs: Arcs) -> Arrays:
     field, count = data.stored_fields[feature], len(arcs.first)
     tests = {"turn": arcs.turn, "length": arcs.length, "field": np.full(count, field.mask)}
     constants = {"feature": feature, "word": field.word, "shift": field.shift}
-    return {name: values << field.shift for name, values in tests.items()} | {
+    return {name: (values << field.shift).astype(np.int32) for name, values in tests.items()} | {
         name: np.full(count, value, np.int32) for name, value in constants.items()
     }
 

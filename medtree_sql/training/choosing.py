@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from medtree_sql.training.bins import enough_bits
 from medtree_sql.training.candidates import Whereabouts
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.placement import Placed
@@ -38,6 +39,7 @@ class Division:
     improvement: np.ndarray
     forced: np.ndarray
     scores: Scores
+    enough_bits: dict[int, int]  # of the binned predictors that are out of the running below
 
     @property
     def first_child(self) -> np.ndarray:
@@ -76,7 +78,8 @@ class Choice:
         self.histograms, self._finest, self._found = Histograms(), Histograms(), dict[int, Found]()
         options, names = data.roles.options, [feature.name for feature in data.roles.features]
         self._forced = names.index(options.first_split) if options.first_split and frontier.depth == 0 else None
-        self._every_score = (frontier.tree % data.trees == 0) & (data.census.rows.sum() <= _EXACT_SCORES_UP_TO)
+        self._has_every_score = data.census.rows.sum() <= _EXACT_SCORES_UP_TO
+        self._every_score = (frontier.tree % data.trees == 0) & self._has_every_score
         # A forced split and ID3's least gain depend on the scores at the root of predictors that do not win there.
         self._every_score |= frontier.depth == 0 and bool(options.first_split or options.min_gain)
 
@@ -112,8 +115,7 @@ class Choice:
             blur[np.isfinite(self._eligible().max(axis=0))] = 0
             self._frontier = replace(frontier, noise=np.maximum(frontier.noise, blur))
             statistics = partial(self._data.statistics, self._data.growth_sums)
-            sizes = np.full(len(frontier), self.histograms[binned[0]].size)
-            Zoom(placed, where, self._promising, statistics).refine({f: self.histograms[f] for f in binned}, sizes)
+            Zoom(placed, where, self._promising, statistics).refine({f: self.histograms[f] for f in binned})
             exact[binned] = (self._stacked("score") >= self._bars())[binned]
         eligible = self._eligible()
         best = eligible.max(axis=0)
@@ -128,7 +130,14 @@ class Choice:
         unplaced *= unplaced[0] > 0.5
         improvement = self._stacked("improvement")[feature[nodes], nodes]
         scores = Scores(self._stacked("score")[:, nodes], self._stacked("detail")[:, nodes], exact[:, nodes])
-        return Division(nodes, splits, branches, children, unplaced, improvement, forced[nodes], scores)
+        return Division(nodes, splits, branches, children, unplaced, improvement, forced[nodes], scores, self._enough_bits())
+
+    def _enough_bits(self) -> dict[int, int]:
+        if self._has_every_score:
+            return {}
+        binned = {grid.index: self.histograms[grid.index] for grid in self._data.grids}
+        levels = self._data.roles.options.depth - self._frontier.depth - 1
+        return enough_bits(self._rule.criterion, self._stacked("score"), binned, levels)
 
     def _divide(self, feature: np.ndarray) -> tuple[list[Splits], np.ndarray, np.ndarray]:
         number = ranks(feature >= 0)

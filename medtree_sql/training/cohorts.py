@@ -100,7 +100,8 @@ class Cohorts(Placed):
             rest = f" | CASE WHEN r0.tests > {number} THEN {rest} ELSE 0 END" if number else rest
             if number % _NESTED_TESTS == 0:
                 terms, rest = [rest, *terms], ""
-        return columns, Sql(f"({''.join(terms)})")
+        more, digits = move.short_cut(nodes, "r0", Sql(f"({''.join(terms)})"))
+        return columns | more, digits
 
     def _in_lanes(self) -> Placed:
         positions = self.positions[self.cohort].astype(np.int32)
@@ -154,5 +155,5 @@ class Cohorts(Placed):
         uploaded = session.upload(columns)
         taken = [Sql(f"{value} AS slot{number}") for number, value in enumerate(tallies)]
         tally = Tally(self._joined(uploaded, taken, self._summed), list(tallies.values()), False)
-        histograms(self.data, tally, self.terms, add_up)
+        histograms(self.data, tally, self.terms, self.measures, add_up)
         session.drop(uploaded)

@@ -1,6 +1,6 @@
 """The training rows as the grower reads them: predictors coded as small integers and packed into words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,7 @@ from medtree_sql.db.session import Arrays, Session
 from medtree_sql.db.source import Source
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.census import Census, take_census
-from medtree_sql.training.profile import Coder, Profiler, bin_bits
+from medtree_sql.training.profile import Coder, Profiler
 from medtree_sql.training.queries import names
 from medtree_sql.training.roles import Roles
 from medtree_sql.training.rows import Reader, Rows
@@ -19,8 +19,8 @@ from medtree_sql.tree.search.histogram import sum_by
 
 # Predictors share one GROUP BY while their codes fit in this many bits.
 _PACK_BITS = 8
-_WORD_BITS = 62
-_SHORT_WORD_BITS = 30
+# A word is an INTEGER, which is quicker to group by than a BIGINT, with a bit to spare for adding to it.
+_WORD_BITS = 30
 _LARGE = 200_000
 
 
@@ -94,12 +94,7 @@ class Dataset:
 
     def _word(self, word: int, codes: list[Sql]) -> Sql:
         held = [(code, field) for code, field in zip(codes, self.fields, strict=True) if field.word == word]
-        cast = (
-            self.dialect.bigint
-            if max(field.shift + field.bits for _, field in held) > _SHORT_WORD_BITS
-            else self.dialect.integer
-        )
-        return Sql(" + ".join(f"{cast(code)} * {1 << field.shift}" for code, field in held))
+        return Sql(" + ".join(f"{self.dialect.integer(code)} * {1 << field.shift}" for code, field in held))
 
     def _coded(self, rows: Rows, extra: dict[Sql, Sql]) -> Sql:
         columns = self._columns | {column: Sql(f"r.{column}") for column in rows.columns} | extra
@@ -111,17 +106,29 @@ class Dataset:
         twin.session = session
         return twin
 
-    def coarsened(self, rows: float) -> "Dataset":
-        """The same data, with no more of each binned predictor's highest bits in use than suit nodes of this size."""
+    def coarsened(self, most_bits: Callable[[Grid], int]) -> "Dataset":
+        """The same data, with no more than so many of each binned predictor's highest bits in use."""
         twin = copy(self)
         twin.codings, twin.fields = list(self.codings), list(self.fields)
         for grid in self.grids:
-            field, bits = self.fields[grid.index], min(grid.bits, bin_bits(rows))
+            field, bits = self.fields[grid.index], min(grid.bits, most_bits(grid))
             twin.codings[grid.index] = replace(grid, bits=bits)
             twin.fields[grid.index] = Field(field.word, field.shift + field.bits - bits, bits)
         twin.packs = [
             pack if pack.features[1:] else Pack(twin.fields[pack.features[0]], pack.features) for pack in self.packs
         ]
+        return twin
+
+    def summing(self, binned: bool) -> "Dataset":
+        """The same data, whose histograms are only of the binned predictors, or only of the others."""
+        twin = copy(self)
+        twin.packs = [pack for pack in self.packs if isinstance(self.codings[pack.features[0]], Grid) == binned]
+        return twin
+
+    def counting(self) -> "Dataset":
+        """The same data without its target: only rows and weights are summed."""
+        twin, terms = copy(self), {alias: term for alias, term in self.rows.terms.items() if alias in ("n", "w")}
+        twin.rows, twin.classes = replace(self.rows, terms=terms), 0
         return twin
 
     def uncompressed(self) -> tuple["Dataset", Rows]:
@@ -132,10 +139,6 @@ class Dataset:
     @property
     def grids(self) -> list[Grid]:
         return [coding for coding in self.codings if isinstance(coding, Grid)]
-
-    @property
-    def has_long_words(self) -> bool:
-        return any(field.shift + field.bits > _SHORT_WORD_BITS for field in self.stored_fields)
 
     @property
     def is_large(self) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from medtree_sql.training.candidates import Whereabouts
 from medtree_sql.training.choosing import Division
+from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.grown import ancestry
 from medtree_sql.training.moves import Move, Tests, relabelled
 from medtree_sql.training.placement import Placed, Take
@@ -42,15 +43,15 @@ class Standing:
         return (self.node >= 0) | (self.mark >= 0) | self.placed.keeps_finished_rows
 
     def by_mark(self) -> "Standing":
-        """With one position for each mark."""
+        """With one position for each mark, which is odd unless the mark is -1."""
         kept = self.is_needed
-        marks, position = np.unique(self.mark[kept], return_inverse=True)
-        move = Move(self.placed.data, self.position[kept], position, np.full(len(position), -1), [], marks[:0])
-        return Standing(self.placed.moved(move).stored(), np.arange(len(marks)), np.full(len(marks), -1), marks)
+        marks, place = np.unique(self.mark[kept], return_inverse=True)
+        position, nowhere = 2 * np.arange(len(marks)) + (marks >= 0), np.full(len(marks), -1)
+        move = Move(self.placed.data, self.position[kept], position[place], nowhere[place], [], marks[:0])
+        return Standing(self.placed.moved(move).stored(), position, nowhere, marks)
 
-    def coarsened(self, rows: float) -> "Standing":
-        """With bins that suit nodes of so many rows."""
-        return replace(self, placed=replace(self.placed, data=self.placed.data.coarsened(rows)))
+    def reading(self, data: Dataset) -> "Standing":
+        return replace(self, placed=replace(self.placed, data=data))
 
     @property
     def whereabouts(self) -> Whereabouts:
@@ -108,7 +109,8 @@ class Descent:
 
     def scan(self, take: Take) -> None:
         """Hand on each predictor's sums by slot."""
-        self.placed.histograms(self.end // 2, take)
+        if self.placed.data.packs:
+            self.placed.histograms(self.end // 2, take)
 
     def whereabouts(self, wanted: np.ndarray) -> Whereabouts:
         """Of the nodes `wanted` among those followed, all of which split in two."""

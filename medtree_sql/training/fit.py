@@ -14,6 +14,7 @@ from medtree_sql.db.source import Source
 from medtree_sql.errors import listed
 from medtree_sql.notes import note
 from medtree_sql.training.assembly import Assembly
+from medtree_sql.training.bins import bin_bits
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.grower import Grower
 from medtree_sql.training.grown import Grown
@@ -101,7 +102,7 @@ def _batches(data: Dataset) -> list[np.ndarray]:
     options, rows = data.roles.options, data.census.rows
     widest = 2.0**options.depth if options.family == "cart" else np.inf
     nodes = np.maximum(np.minimum(widest / 2, rows / max(options.split_rows, 2 * options.leaf_rows)), 1)
-    codings = data.coarsened(rows.mean() / nodes.mean()).codings
+    codings = data.coarsened(lambda _: bin_bits(rows.mean() / nodes.mean())).codings
     entries = sum(np.minimum(rows, nodes * coding.size) for coding in codings)
     numbers = np.cumsum(entries * data.trees * (len(data.growth_sums) + data.classes + 2))
     return np.split(np.arange(len(rows)), np.flatnonzero(np.diff(numbers // _BATCH_NUMBERS)) + 1)

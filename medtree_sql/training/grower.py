@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from medtree_sql.config import FitOptions
+from medtree_sql.training.bins import bin_bits
 from medtree_sql.training.choosing import Choice, Division
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.descent import Descent, Standing
@@ -47,7 +48,7 @@ class Grower:
         self.uses_surrogates = (
             self.options.family == "cart" and self.options.max_surrogates > 0 and len(data.codings) > 1
         )
-        placed, found = plant(data.coarsened(data.census.rows[groups].mean()), groups), Histograms()
+        placed, found = plant(data.coarsened(lambda _: bin_bits(data.census.rows[groups].mean())), groups), Histograms()
         placed.histograms(count, found.__setitem__)
         roots = np.arange(count)
         self.tree, self.parent = roots, np.full(count, -1)
@@ -82,6 +83,8 @@ class Grower:
         if len(self.postponed.nodes):
             self.standing = self.standing.by_mark() if self.data.grids else self.standing
             where = self.standing.of_passed(self.postponed.nodes, self.parent)
+            if self.data.grids:
+                self.postponed.count_bins(self.standing.placed, where)
             self.stand_ins += self.postponed.result(self.standing.placed, where)
         self.standing.placed.drop()
         nodes = self.tree, self.parent, self.depth, self.stats
@@ -125,14 +128,25 @@ class Grower:
         if not len(followed):
             return None
         standing = self.standing.renumbered(ranks(np.isin(np.arange(len(self.ids)), division.nodes)))
-        standing = standing.coarsened(children[0].mean()) if goes_on.any() else standing
-        descent = Descent(standing, division, followed, default, waits)
         search = StandInSearch(self.data) if waits or depth > _POSTPONED_LEVELS else self.postponed
+        if goes_on.any():
+            standing = standing.reading(self._coarsened(division))
+        elif search is self.postponed:
+            standing = standing.reading(standing.placed.data.summing(binned=False))
+        descent = Descent(standing, division, followed, default, waits)
         search.include(ids[wants_stand_ins], division.feature[wants_stand_ins])
         is_marked = wants_stand_ins[division.parent] & (search is self.postponed and bool(self.data.grids))
         marks = np.where(is_marked, first_id + np.arange(len(parent)), -1)
         choice = self._follow(descent, search, np.flatnonzero(wants_stand_ins[followed]), marks)
         return self._division(choice) if len(self.ids) else None
+
+    def _coarsened(self, division: Division) -> Dataset:
+        """With the bins that suit the children."""
+        bits, enough = bin_bits(division.children[0].mean()), division.enough_bits
+        # Surrogates that cannot be postponed are sought in these same bins, where even a weak predictor can win.
+        may_wait = any(coding.nullable for coding in self.data.codings) or self.options.depth > _POSTPONED_LEVELS
+        enough = {} if self.uses_surrogates and may_wait else enough
+        return self.standing.placed.data.coarsened(lambda grid: min(bits, enough.get(grid.index, bits)))
 
     def _follow(self, descent: Descent, search: StandInSearch, wanted: np.ndarray, marks: np.ndarray) -> Choice:
         """Show the children's sums to the search for surrogates, and to the choice of the next splits."""
@@ -147,7 +161,7 @@ class Grower:
 
         def take(feature: int, sums: Histogram) -> None:
             parents[feature], scanned[feature] = self._parents(feature, sums), sums
-            if len(wanted):
+            if len(wanted) and not (search is self.postponed and self.data.codings[feature].scale == "bins"):
                 search.consider(feature, descent.sided(self.rule.criterion, parents[feature], sums, wanted))
             if onward:
                 consider(feature, *onward)

@@ -25,16 +25,14 @@ class Tally(NamedTuple):
     is_cheap: bool  # to read again
 
 
-def histograms(data: Dataset, tally: Tally, terms: dict[Sql, Sql], take: Callable[..., None]) -> None:
+def histograms(data: Dataset, tally: Tally, terms: dict[Sql, Sql], measures: list[Sql], take: Callable[..., None]) -> None:
     """Call `take` with each predictor and its histograms by each kind of slot, in any order and on any thread."""
     dialect, packs, kinds = data.dialect, data.packs, range(len(tally.slots))
     named_once = not (data.session.can_store and dialect.shares_ctes)
     bits = max(pack.field.bits for pack in packs)
-    # What every pack's query would work out is worked out once: each term, and the bases in the words' type.
-    added = {alias: term for alias, term in terms.items() if term != "1"}
-    sums = summed(terms | {alias: alias for alias in added})
-    is_narrow = not data.has_long_words and max(tally.slots) * max(data.classes, 1) << bits < 2**31
-    values = {"tallies": len(kinds), "classes": data.classes, "bits": bits, "words": data.words, "terms": added}
+    sums = summed(terms)
+    is_narrow = max(tally.slots) * max(data.classes, 1) << bits < 2**31
+    values = {"tallies": len(kinds), "classes": data.classes, "bits": bits, "carried": [*data.words, *measures]}
     select = render(
         "train/based", dialect, rows=tally.rows, cast=dialect.integer if is_narrow else dialect.bigint, **values
     )

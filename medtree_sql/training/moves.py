@@ -65,6 +65,9 @@ class Move:
         self._pass = int(highest) + 1  # the outcome that hands a row to the next test
         self.bits = max(int(highest).bit_length(), 1)
         self._passing_bits = self._pass.bit_length()
+        self._sides = np.zeros((len(self._last_rank), 2), np.int64)
+        for splits in tests[0] if tests else []:
+            self._sides[splits.node] = splits.table[:, -2:]
         blobs = Blobs()
         self._ranks = [self._by_node(rank, unplaced, number, blobs) for number, rank in enumerate(tests)]
         self._blobs, sizes = blobs.array(), blobs.sizes()
@@ -150,10 +153,32 @@ class Move:
             f"({sure} + CASE WHEN {code(0)} < {column(0, 'unsure')} THEN COALESCE({passed}) ELSE 0 END)"
         )
 
+    def short_cut(self, nodes: np.ndarray, rule: str, digits: Sql) -> tuple[Columns, Sql]:
+        """`digits` has the outcomes of each row of `nodes`, which is padded with -1.
+
+        Where those all cut one binned predictor, a value below or above all their cuts needs none of the tests.
+        """
+        words, first, is_test = len(self._data.words), self._ranks[0], nodes >= 0
+        source = first["source"][nodes[:, 0]]
+        is_alike = (source >= words) & ((first["source"][nodes] == source[:, None]) | ~is_test).all(axis=1)
+        if not (is_alike & is_test[:, 1]).any():
+            return {}, digits
+        beyond, cuts = np.finfo(float).max, first["cut"][nodes]
+        below, above = (self._sides[nodes].transpose(2, 0, 1) << (self.bits * np.arange(nodes.shape[1]))).sum(axis=2)
+        columns: Columns = {
+            "predictor": source,
+            "low": np.where(is_alike, cuts.min(axis=1, where=is_test, initial=beyond), -beyond),
+            "high": np.where(is_alike, cuts.max(axis=1, where=is_test, initial=-beyond), beyond),
+            "below": below,
+            "above": above,
+        }
+        value = choice(f"{rule}.predictor", {at: f"w.x{at - words}" for at in _commonest(source[is_alike])})
+        whens = f"WHEN {value} < {rule}.low THEN {rule}.below WHEN {value} >= {rule}.high THEN {rule}.above"
+        return columns, Sql(f"CASE {whens} ELSE {digits} END")
+
     def _code(self, sources: np.ndarray, column: Callable[[str], Sql]) -> Sql:
-        """The index into the branches, for tests with these sources. The commonest source is tried first."""
-        dialect, words, uses = self._data.dialect, self._data.words, np.bincount(sources + 1, minlength=2)[1:]
-        used = np.argsort(-uses, kind="stable")[: max(np.count_nonzero(uses), 1)].tolist()
+        """The index into the branches, for tests with these sources."""
+        dialect, words, used = self._data.dialect, self._data.words, _commonest(sources)
         source, codes = column("source") if used[1:] else "", []
         if coded := {at: f"w.{words[at]}" for at in used if at < len(words)}:
             codes.append(dialect.bits(choice(source, coded), column("shift"), column("mask")))
@@ -162,6 +187,12 @@ class Move:
             nullable = any(self._data.codings[at - len(words)].nullable for at in binned)
             codes.append(Sql(f"COALESCE({side} + 1, 0)" if nullable else f"({side} + 1)"))
         return Sql(f"CASE WHEN {source} < {len(words)} THEN {codes[0]} ELSE {codes[1]} END" if codes[1:] else codes[0])
+
+
+def _commonest(sources: np.ndarray) -> list[int]:
+    """The sources in use, in the order in which to try them, and never none."""
+    uses = np.bincount(sources + 1, minlength=2)[1:]
+    return np.argsort(-uses, kind="stable")[: max(np.count_nonzero(uses), 1)].tolist()
 
 
 def _reachable(tests: Tests, nodes: int) -> list[list[Splits]]:

@@ -89,6 +89,11 @@ class Placed:
         self.drop()
         return replace(self, relation=relation, scratch=(relation,), in_place=suits_updates and data.can_update)
 
+    def counting(self, data: Dataset) -> "Placed":
+        """The same rows as that data, which sums only rows and weights, would read them."""
+        terms = {alias: self.terms[alias] for alias in data.rows.terms}
+        return replace(self, data=data, terms=terms, measures=[column for column in self.measures if column in terms])
+
     def drop(self) -> None:
         self.data.session.drop(*self.scratch)
 
@@ -110,7 +115,7 @@ class Placed:
     def histograms(self, slots: int, take: Take, mask: int = 1) -> None:
         """Hand on each predictor's sums by slot and code, at the positions that have all the bits of `mask` set."""
         tally = Tally(self._in_training("p{} >> 1 AS slot0", self._summed, mask), [slots], self.is_table)
-        histograms(self.data, tally, self.terms, take)
+        histograms(self.data, tally, self.terms, self.measures, take)
 
     @property
     def _summed(self) -> list[Sql]:

@@ -11,6 +11,7 @@ from medtree_sql.db.session import Session, Upload
 from medtree_sql.errors import MedtreeError, UsageError
 from medtree_sql.sql.dialect import EPOCH
 from medtree_sql.sql.render import Sql, render
+from medtree_sql.training import bins
 from medtree_sql.training.census import Census, Listing, distinct_values, infinite, spelt
 from medtree_sql.training.queries import LARGEST, figures, names, summed
 from medtree_sql.training.rows import Reader, Rows
@@ -19,19 +20,11 @@ from medtree_sql.tree.forest import Feature
 
 # A number with more distinct values than this is binned, and its bins are looked into only where a cut may win.
 MOST_VALUES = 1024
-# Nodes get about this many bins times the square root of their rows, within these powers of 2.
-BINS_PER_ROOT = 3.0
-BIN_BITS = 8, 10
 CHAID_BANDS = 10
 _GRID_REACH = 2.0  # mean absolute deviations from the mean, at which bins are four times as wide
 _TIED_VALUES = 10_000  # among the first rows
 _FEW_LEVELS = 4
 _MOST_JOINS = 40
-
-
-def bin_bits(rows: float) -> int:
-    """For nodes of this size. Finer bins make more sums to fetch, and coarser ones more rows to look into."""
-    return int(np.clip(np.rint(np.log2(BINS_PER_ROOT * np.sqrt(rows))), *BIN_BITS))
 
 
 class Profile(NamedTuple):
@@ -154,7 +147,7 @@ class Profiler:
         reach = max(_GRID_REACH * deviation, 1e-200)
         low, high = ((bound - mean) / (reach + abs(bound - mean)) for bound in bounds)
         # NULL's code has to stay apart when the lowest bits are dropped.
-        first, last = nullable << (GRID_BITS - BIN_BITS[0]), (1 << GRID_BITS) - 1
+        first, last = nullable << (GRID_BITS - bins.FEWEST_BITS), (1 << GRID_BITS) - 1
         factor = (last - first) / max(high - low, 1e-6)
         has_ties = self.rows.values_seen.get(Sql(f"x{index}"), 0) < _TIED_VALUES
         grid = Grid(index, feature, nullable, mean, reach, first + 0.5 - factor * low, factor, *bounds, has_ties)

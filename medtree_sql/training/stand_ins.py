@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from medtree_sql.db.session import Arrays
+from medtree_sql.training.bins import bin_bits
 from medtree_sql.training.candidates import Whereabouts
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.placement import Placed
@@ -15,6 +16,7 @@ from medtree_sql.tree.search.criteria import Criterion
 from medtree_sql.tree.search.histogram import TIE, Histogram
 from medtree_sql.tree.search.surrogates import best_surrogate, ranked
 
+FINAL = 2
 LEFT, RIGHT, PENDING = range(3)
 
 
@@ -71,6 +73,22 @@ class StandInSearch:
     def consider(self, feature: int, sided: Histogram) -> None:
         self._shown[feature].append(sided)
 
+    def count_bins(self, placed: Placed, where: Whereabouts) -> None:
+        """Sum the binned predictors afresh, at odd positions below the nodes."""
+        slots, count = where.position >> 1, len(self.nodes)
+        assert where.side is not None
+        child, children = 2 * where.node + where.side, np.arange(2 * count)
+
+        def take(feature: int, by_slot: Histogram) -> None:
+            by_child = by_slot.gathered(slots, child, 2 * count)
+            rows, weight = by_child.stats[0], by_child.stats[-1]
+            right = weight * by_child.each(children & 1)
+            sided = replace(by_child, stats=np.stack([rows, weight - right, right]))
+            self.consider(feature, sided.gathered(children, children >> 1, count))
+
+        bits = bin_bits(FINAL * self._data.census.rows.sum() / count)
+        placed.counting(self._data.counting().summing(binned=True).coarsened(lambda _: bits)).histograms(slots.max() + 1, take)
+
     def _shares(self) -> np.ndarray:
         shares = np.stack([self._found[feature].weight for feature in range(len(self._found))]) / self._weight
         shares[self._primary, np.arange(len(self._primary))] = -np.inf
@@ -94,16 +112,13 @@ class StandInSearch:
 
     def result(self, placed: Placed, where: Whereabouts) -> list[StandIns]:
         data, binned = self._data, [grid.index for grid in self._data.grids]
-        sizes = [np.full(part.nodes, part.size) for feature in binned[:1] for part in self._shown[feature]]
         self._histograms = {f: Histogram.then(*self._shown.pop(f)) for f in range(len(data.codings))}
         self._found = {f: best_surrogate(data.codings[f].scale, sided) for f, sided in self._histograms.items()}
         self._weight = self._histograms[0].totals[1:].sum(axis=0)
         self._majority = self._histograms[0].totals[1:].max(axis=0) / self._weight
         if binned:
-            counts = {alias: term for alias, term in placed.terms.items() if alias in ("n", "w")}
-            counted = replace(placed, terms=counts, measures=[column for column in placed.measures if column in counts])
-            zoom = Zoom(counted, where, self._promising, self._statistics)
-            zoom.refine({feature: self._histograms[feature] for feature in binned}, np.concatenate(sizes))
+            zoom = Zoom(placed.counting(data.counting()), where, self._promising, self._statistics)
+            zoom.refine({feature: self._histograms[feature] for feature in binned})
         shares = self._shares()
         rank = ranked(shares, self._majority, data.roles.options.max_surrogates)
         return [self._kept(f, rank[f], shares[f]) for f in np.flatnonzero((rank >= 0).any(axis=1)).tolist()]
