@@ -16,7 +16,8 @@ from medtree_sql.tree.search.arcs import Arcs
 from medtree_sql.tree.search.histogram import Histogram
 
 _MOST_SCANS = 32
-_FEW_BINS = 0.3
+_SECTOR_BITS = GRID_BITS - 6
+_FEW_SECTORS = 20
 _CODES = 1 << GRID_BITS
 
 
@@ -39,6 +40,13 @@ class Wanted(NamedTuple):
     @property
     def parts(self) -> np.ndarray:
         return self.bins.each(1 << self.more)
+
+    @property
+    def sectors(self) -> np.ndarray:
+        """By node: a bit for each 64th of the codes, which is set if a wanted bin reaches into it."""
+        coarse = self.bins.each(self.arcs.coarse)
+        covered = (1 << (1 << np.maximum(coarse - _SECTOR_BITS, 0))) - 1
+        return self.bins.reduce(np.bitwise_or, covered << (self.bins.code << coarse >> _SECTOR_BITS), 0)
 
 
 class Candidates:
@@ -67,19 +75,20 @@ class Candidates:
         )
         self.relation = Sql(f"({select})")
 
-    def _tables(self, placed: Placed, where: Whereabouts) -> tuple[dict[int, Arcs], Arrays, Arrays, Arrays]:
-        """Each pair's arc, by predictor and as a test of a row; the owners of the pairs; and the wanted bins."""
+    def _tables(self, placed: Placed, where: Whereabouts) -> tuple[dict[int, int], Arrays, Arrays, Arrays]:
+        """Each predictor's sectors; those of each pair; the owners of the pairs; and the wanted bins."""
         data, holders = placed.data, placed.holders(where.position)
-        node, united, pairs, on_arcs = where.node[holders.at], dict[int, Arcs](), 0, 0
+        node, united, pairs, on_arcs = where.node[holders.at], dict[int, int](), 0, 0
         tests, owners, bins = list[Arrays](), list[Arrays](), list[Arrays]()
         for feature, own in self.wanted.items():
             arcs, parts = own.arcs, own.parts
             mine = np.flatnonzero(arcs.length[node])
             is_first = np.diff(holders.key[mine], prepend=-1) != 0
             starts = np.flatnonzero(is_first)
-            united[feature] = arcs.united(node[mine], starts)
+            sectors = np.bitwise_or.reduceat(own.sectors[node[mine]], starts)
+            united[feature] = int(np.bitwise_or.reduce(sectors))
             keys = {"p": holders.key[mine[starts]], "pair": pairs + np.arange(len(starts), dtype=np.int32)}
-            tests.append(keys | _tested_in_word(data, feature, united[feature]))
+            tests.append(keys | {"sectors": sectors} | _location(data, feature, len(starts)))
             base = on_arcs + np.cumsum(arcs.bins) - arcs.bins
             by_node = {"turn": arcs.turn, "length": arcs.length, "coarse": arcs.coarse, "base": base}
             owners.append(
@@ -111,18 +120,14 @@ class Candidates:
         self._session.drop(*self._scratch)
 
 
-def _tested_in_word(data: Dataset, feature: int, arcs: Arcs) -> Arrays:
-    """The test of an arc, moved to where the predictor's code lies in its word."""
-    field, count = data.stored_fields[feature], len(arcs.first)
-    tests = {"turn": arcs.turn, "length": arcs.length, "field": np.full(count, field.mask)}
+def _location(data: Dataset, feature: int, count: int) -> Arrays:
+    field = data.stored_fields[feature]
     constants = {"feature": feature, "word": field.word, "shift": field.shift}
-    return {name: (values << field.shift).astype(np.int32) for name, values in tests.items()} | {
-        name: np.full(count, value, np.int32) for name, value in constants.items()
-    }
+    return {name: np.full(count, value, np.int32) for name, value in constants.items()}
 
 
-def _found(placed: Placed, wanted: Sql, arcs: dict[int, Arcs], carried: list[Sql]) -> Sql:
-    data, features = placed.data, list(arcs)
+def _found(placed: Placed, wanted: Sql, sectors: dict[int, int], carried: list[Sql]) -> Sql:
+    data, features = placed.data, list(sectors)
     # Where a column is cheap to read again, a scan for each predictor beats a join that repeats each row.
     count = min(len(features), _MOST_SCANS) if data.can_update and placed.is_table else 1
     return render(
@@ -130,26 +135,25 @@ def _found(placed: Placed, wanted: Sql, arcs: dict[int, Arcs], carried: list[Sql
         data.dialect,
         scanned=placed.keyed([*data.words, *names(*(f"x{feature}" for feature in features)), *carried]),
         wanted=wanted,
-        scans=[_scan(data, {feature: arcs[feature] for feature in features[first::count]}) for first in range(count)],
+        scans=[_scan(data, {f: sectors[f] for f in features[first::count]}) for first in range(count)],
+        sector_bits=_SECTOR_BITS,
         carried=carried,
     )
 
 
-def _scan(data: Dataset, wanted: dict[int, Arcs]) -> dict[str, Sql]:
-    fields = [data.stored_fields[feature] for feature in wanted]
-    conditions = [f"z.feature IN ({', '.join(map(str, wanted))})"]
-    # If all nodes want the same few bins, such as the outer two, most rows can be ruled out before the join.
-    whole = [arcs.united(np.arange(len(arcs.first)), np.zeros(1, np.intp)) for arcs in wanted.values()]
-    if sum(arc.length[0] for arc in whole) < _FEW_BINS * _CODES:
+def _scan(data: Dataset, sectors: dict[int, int]) -> dict[str, Sql]:
+    fields = [data.stored_fields[feature] for feature in sectors]
+    conditions = [f"z.feature IN ({', '.join(map(str, sectors))})"]
+    # If all nodes want the same few sectors, such as the outer two, most rows can be ruled out before the join.
+    if sum((mask % 2**64).bit_count() for mask in sectors.values()) < _FEW_SECTORS:
         tests = (
-            f"(((w.{data.words[field.word]} >> {field.shift}) + {arc.turn[0]}) & {field.mask}) < {arc.length[0]}"
-            for field, arc in zip(fields, whole, strict=True)
+            f"(({data.dialect.bigint(Sql(mask))} >> ((w.{data.words[field.word]} >> {field.shift + _SECTOR_BITS}) & 63)) & 1) = 1"
+            for field, mask in zip(fields, sectors.values(), strict=True)
         )
         conditions.append(f"({' OR '.join(tests)})")
+    word = choice("z.word", {field.word: f"w.{data.words[field.word]}" for field in fields})
     return {
-        "word": choice("z.word", {field.word: f"w.{data.words[field.word]}" for field in fields}),
-        "code": data.dialect.bits(Sql("word"), Sql("shift" if fields[1:] else fields[0].shift), _CODES - 1),
-        "field": Sql("z.field" if fields[1:] else fields[0].mask << fields[0].shift),
-        "value": choice("z.feature", {feature: f"w.x{feature}" for feature in wanted}),
+        "code": data.dialect.bits(word, Sql("z.shift" if fields[1:] else fields[0].shift), _CODES - 1),
+        "value": choice("z.feature", {feature: f"w.x{feature}" for feature in sectors}),
         "condition": Sql(" AND ".join(conditions)),
     }

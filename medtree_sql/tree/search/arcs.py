@@ -44,13 +44,3 @@ class Arcs:
         """How many bins each entry lies past the start of its node's arc."""
         ahead = histogram.code + histogram.each(self.turn >> self.coarse)
         return ahead & histogram.each((self.size >> self.coarse) - 1)
-
-    def united(self, items: np.ndarray, starts: np.ndarray) -> "Arcs":
-        """An arc that covers each run of these items, measured from the middle of what the longest leaves out."""
-        first, length, counts = self.first[items], self.length[items], np.diff(starts, append=len(items))
-        longest = np.maximum.reduceat(length * self.size + first, starts)
-        opposite = longest % self.size + (longest // self.size + self.size) // 2
-        ahead = (first - np.repeat(opposite, counts)) % self.size
-        low = np.minimum.reduceat(ahead, starts)
-        high = np.maximum.reduceat(ahead + length, starts)
-        return Arcs(self.size, (opposite + low) % self.size, np.minimum(high - low, self.size), np.zeros_like(low))
