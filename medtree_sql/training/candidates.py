@@ -143,15 +143,16 @@ def _found(placed: Placed, wanted: Sql, sectors: dict[int, int], carried: list[S
 
 def _scan(data: Dataset, sectors: dict[int, int]) -> dict[str, Sql]:
     fields = [data.stored_fields[feature] for feature in sectors]
+    words = [f"w.{data.words[field.word]}" for field in fields]
     conditions = [f"z.feature IN ({', '.join(map(str, sectors))})"]
     # If all nodes want the same few sectors, such as the outer two, most rows can be ruled out before the join.
     if sum((mask % 2**64).bit_count() for mask in sectors.values()) < _FEW_SECTORS:
         tests = (
-            f"(({data.dialect.bigint(Sql(mask))} >> ((w.{data.words[field.word]} >> {field.shift + _SECTOR_BITS}) & 63)) & 1) = 1"
-            for field, mask in zip(fields, sectors.values(), strict=True)
+            f"(({data.dialect.bigint(Sql(mask))} >> (({word} >> {field.shift + _SECTOR_BITS}) & 63)) & 1) = 1"
+            for field, word, mask in zip(fields, words, sectors.values(), strict=True)
         )
         conditions.append(f"({' OR '.join(tests)})")
-    word = choice("z.word", {field.word: f"w.{data.words[field.word]}" for field in fields})
+    word = choice("z.word", {field.word: word for field, word in zip(fields, words, strict=True)})
     return {
         "code": data.dialect.bits(word, Sql("z.shift" if fields[1:] else fields[0].shift), _CODES - 1),
         "value": choice("z.feature", {feature: f"w.x{feature}" for feature in sectors}),

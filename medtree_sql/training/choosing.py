@@ -130,7 +130,9 @@ class Choice:
         unplaced *= unplaced[0] > 0.5
         improvement = self._stacked("improvement")[feature[nodes], nodes]
         scores = Scores(self._stacked("score")[:, nodes], self._stacked("detail")[:, nodes], exact[:, nodes])
-        return Division(nodes, splits, branches, children, unplaced, improvement, forced[nodes], scores, self._enough_bits())
+        return Division(
+            nodes, splits, branches, children, unplaced, improvement, forced[nodes], scores, self._enough_bits()
+        )
 
     def _enough_bits(self) -> dict[int, int]:
         if self._has_every_score:

@@ -43,12 +43,11 @@ class Standing:
         return (self.node >= 0) | (self.mark >= 0) | self.placed.keeps_finished_rows
 
     def by_mark(self) -> "Standing":
-        """With one position for each mark, which is odd unless the mark is -1."""
+        """With one position for each mark."""
         kept = self.is_needed
-        marks, place = np.unique(self.mark[kept], return_inverse=True)
-        position, nowhere = 2 * np.arange(len(marks)) + (marks >= 0), np.full(len(marks), -1)
-        move = Move(self.placed.data, self.position[kept], position[place], nowhere[place], [], marks[:0])
-        return Standing(self.placed.moved(move).stored(), position, nowhere, marks)
+        marks, position = np.unique(self.mark[kept], return_inverse=True)
+        move = Move(self.placed.data, self.position[kept], position, np.full(len(position), -1), [], marks[:0])
+        return Standing(self.placed.moved(move).stored(), np.arange(len(marks)), np.full(len(marks), -1), marks)
 
     def reading(self, data: Dataset) -> "Standing":
         return replace(self, placed=replace(self.placed, data=data))

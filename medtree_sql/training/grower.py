@@ -83,8 +83,6 @@ class Grower:
         if len(self.postponed.nodes):
             self.standing = self.standing.by_mark() if self.data.grids else self.standing
             where = self.standing.of_passed(self.postponed.nodes, self.parent)
-            if self.data.grids:
-                self.postponed.count_bins(self.standing.placed, where)
             self.stand_ins += self.postponed.result(self.standing.placed, where)
         self.standing.placed.drop()
         nodes = self.tree, self.parent, self.depth, self.stats
@@ -134,7 +132,11 @@ class Grower:
         elif search is self.postponed:
             standing = standing.reading(standing.placed.data.summing(binned=False))
         descent = Descent(standing, division, followed, default, waits)
-        search.include(ids[wants_stand_ins], division.feature[wants_stand_ins])
+        search.include(
+            ids[wants_stand_ins],
+            division.feature[wants_stand_ins],
+            children[0, wants_stand_ins[division.parent]].reshape(-1, 2).T,
+        )
         is_marked = wants_stand_ins[division.parent] & (search is self.postponed and bool(self.data.grids))
         marks = np.where(is_marked, first_id + np.arange(len(parent)), -1)
         choice = self._follow(descent, search, np.flatnonzero(wants_stand_ins[followed]), marks)

@@ -25,7 +25,9 @@ class Tally(NamedTuple):
     is_cheap: bool  # to read again
 
 
-def histograms(data: Dataset, tally: Tally, terms: dict[Sql, Sql], measures: list[Sql], take: Callable[..., None]) -> None:
+def histograms(
+    data: Dataset, tally: Tally, terms: dict[Sql, Sql], measures: list[Sql], take: Callable[..., None]
+) -> None:
     """Call `take` with each predictor and its histograms by each kind of slot, in any order and on any thread."""
     dialect, packs, kinds = data.dialect, data.packs, range(len(tally.slots))
     named_once = not (data.session.can_store and dialect.shares_ctes)

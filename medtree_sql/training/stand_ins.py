@@ -6,17 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from medtree_sql.db.session import Arrays
-from medtree_sql.training.bins import bin_bits
 from medtree_sql.training.candidates import Whereabouts
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.placement import Placed
+from medtree_sql.training.recount import recount
 from medtree_sql.training.zoom import Entries, Histograms, Zoom
 from medtree_sql.tree.codings import Splits
 from medtree_sql.tree.search.criteria import Criterion
 from medtree_sql.tree.search.histogram import TIE, Histogram
 from medtree_sql.tree.search.surrogates import best_surrogate, ranked
 
-FINAL = 2
 LEFT, RIGHT, PENDING = range(3)
 
 
@@ -65,29 +64,15 @@ class StandInSearch:
     def __init__(self, data: Dataset) -> None:
         self._data, self._shown = data, defaultdict[int, list[Histogram]](list)
         self.nodes, self._primary = np.zeros((2, 0), np.intp)
+        self._rows = np.zeros((2, 0))
 
-    def include(self, nodes: np.ndarray, primary: np.ndarray) -> None:
-        """The nodes that will be shown next, and the predictor of each one's own split."""
+    def include(self, nodes: np.ndarray, primary: np.ndarray, rows: np.ndarray) -> None:
+        """The nodes that will be shown next, the predictor of each one's own split, and the rows on its sides."""
         self.nodes, self._primary = np.append(self.nodes, nodes), np.append(self._primary, primary)
+        self._rows = np.hstack([self._rows, rows])
 
     def consider(self, feature: int, sided: Histogram) -> None:
         self._shown[feature].append(sided)
-
-    def count_bins(self, placed: Placed, where: Whereabouts) -> None:
-        """Sum the binned predictors afresh, at odd positions below the nodes."""
-        slots, count = where.position >> 1, len(self.nodes)
-        assert where.side is not None
-        child, children = 2 * where.node + where.side, np.arange(2 * count)
-
-        def take(feature: int, by_slot: Histogram) -> None:
-            by_child = by_slot.gathered(slots, child, 2 * count)
-            rows, weight = by_child.stats[0], by_child.stats[-1]
-            right = weight * by_child.each(children & 1)
-            sided = replace(by_child, stats=np.stack([rows, weight - right, right]))
-            self.consider(feature, sided.gathered(children, children >> 1, count))
-
-        bits = bin_bits(FINAL * self._data.census.rows.sum() / count)
-        placed.counting(self._data.counting().summing(binned=True).coarsened(lambda _: bits)).histograms(slots.max() + 1, take)
 
     def _shares(self) -> np.ndarray:
         shares = np.stack([self._found[feature].weight for feature in range(len(self._found))]) / self._weight
@@ -112,13 +97,16 @@ class StandInSearch:
 
     def result(self, placed: Placed, where: Whereabouts) -> list[StandIns]:
         data, binned = self._data, [grid.index for grid in self._data.grids]
+        placed, sizes = placed.counting(data.counting()), None
+        if binned and binned[0] not in self._shown:
+            sizes = recount(placed, where, self._rows, self.consider)
         self._histograms = {f: Histogram.then(*self._shown.pop(f)) for f in range(len(data.codings))}
         self._found = {f: best_surrogate(data.codings[f].scale, sided) for f, sided in self._histograms.items()}
         self._weight = self._histograms[0].totals[1:].sum(axis=0)
         self._majority = self._histograms[0].totals[1:].max(axis=0) / self._weight
         if binned:
-            zoom = Zoom(placed.counting(data.counting()), where, self._promising, self._statistics)
-            zoom.refine({feature: self._histograms[feature] for feature in binned})
+            zoom = Zoom(placed, where, self._promising, self._statistics)
+            zoom.refine({feature: self._histograms[feature] for feature in binned}, sizes)
         shares = self._shares()
         rank = ranked(shares, self._majority, data.roles.options.max_surrogates)
         return [self._kept(f, rank[f], shares[f]) for f in np.flatnonzero((rank >= 0).any(axis=1)).tolist()]

@@ -37,11 +37,17 @@ class Zoom:
     # Adds up fetched sums by an index into so many entries.
     statistics: Callable[[Arrays, np.ndarray, int], np.ndarray]
 
-    def refine(self, histograms: Histograms) -> None:
-        """Divide every promising entry until it holds one value. `promising` is shown each histogram that changes."""
+    def refine(self, histograms: Histograms, sizes: np.ndarray | None = None) -> None:
+        """Divide every promising entry until it holds one value. `promising` is shown each histogram that changes.
+
+        `sizes` has the number of bins of each node, if those differ.
+        """
         # What is promising only narrows, so a round needs no bin that an earlier one passed over.
         wanted = self.promising(histograms)
-        coarse = {f: np.full(bins.nodes, GRID_BITS + 1 - bins.size.bit_length()) for f, bins in histograms.items()}
+        coarse = {
+            f: np.full(h.nodes, GRID_BITS - np.log2(h.size if sizes is None else sizes), np.intp)
+            for f, h in histograms.items()
+        }
 
         worth = max(ROWS_WORTH_SHARPENING, _SHARE_WORTH_SHARPENING * self.placed.data.census.stored.sum())
         crowded = {feature: _crowded(histograms[feature], at, coarse[feature]) for feature, at in wanted.items()}

@@ -49,7 +49,10 @@ def band_ceilings(
     ceiling = np.square(excess + stray) * factor
     np.maximum(ceiling[1:], np.square(excess[:-1] + stray[1:]) * factor[:-1], out=ceiling[1:])
     # A node's outer entries have nothing on one side, and the band says nothing of them.
-    ceiling[histogram.starts] = ceiling[histogram.starts - 1] = np.inf
+    outer = np.concatenate([histogram.starts, histogram.starts - 1])
+    inside, centre = histogram.stats.take(outer, 1), centres.take(outer, 1)
+    rest = totals.take(outer, 1) - criterion.linear(inside)
+    ceiling[outer] = criterion.shattered(inside, centre) + criterion.spread(rest, centre)
     return np.fmin(ceiling, np.inf, out=ceiling)
 
 

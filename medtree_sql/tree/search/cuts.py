@@ -40,6 +40,8 @@ class Cuts:
         if not self._ceilings:
             return promising_entries(histogram, self._criterion, self._leaf_rows, is_enough)
         entries = np.flatnonzero(is_enough(np.concatenate(self._ceilings), histogram.node))
+        if not len(entries):
+            return entries
         rest = replace(histogram, low=None, high=None).around(entries)
         found = promising_entries(rest, self._criterion, self._leaf_rows, is_enough, rest.undivided)
         return entries[rest.undivided.searchsorted(found)]

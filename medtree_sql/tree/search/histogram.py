@@ -228,7 +228,7 @@ class Histogram:
         """Our nodes followed by the others'."""
         parts = self, *others
         arrays = (np.hstack(arrays) for arrays in zip(*((p.counts, p.code, p.stats) for p in parts), strict=True))
-        return Histogram(self.size, self.nullable, *arrays)
+        return Histogram(max(part.size for part in parts), self.nullable, *arrays)
 
     def coarsened(self, size: int) -> "Histogram":
         """With the lowest bits of the codes dropped, to leave so many."""

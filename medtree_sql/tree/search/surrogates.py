@@ -5,7 +5,7 @@ the right. Rows that it could not place still have entries, so that a threshold 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -44,24 +44,27 @@ def _by_level(present: Present) -> Agreement:
 
 
 def _by_threshold(present: Present) -> Agreement:
-    histogram = present.histogram
-    rows_below, left_below, right_below = histogram.running()
-    rows, left, right = histogram.each(histogram.totals)
-    straight = left_below + (right - right_below)
-    crossed = left + right - straight
-    allowed = np.minimum(rows_below, rows - rows_below) > _ROWS_EACH_SIDE - 0.5
-    weight, last = histogram.best(np.where(allowed, np.maximum(straight, crossed), -np.inf))
+    histogram, first = present.histogram, 0
+    parts: list[tuple[np.ndarray, ...]] = []
+    for block in histogram.blocks():
+        inside, left, right = block.stats
+        rows, lead = replace(block, stats=np.stack([inside, left - right])).running()
+        above, half = block.each(block.totals[0]) - rows, block.each(block.totals[1:].sum(axis=0) / 2)
+        # Sending the lower values left agrees with `lead` more than half the weight, and right with as much less.
+        lead += block.each((block.totals[2] - block.totals[1]) / 2)
+        weight, last = block.best(np.where(np.minimum(rows, above) > _ROWS_EACH_SIDE - 0.5, half + abs(lead), -np.inf))
+        ceiling = half + np.maximum(lead + right, left - lead)
+        ceiling[np.minimum(rows, above + inside) < _ROWS_EACH_SIDE - 0.5] = -np.inf
+        parts.append((weight, last + first, np.append(lead, 0)[last] < 0, ceiling))
+        first += len(block)
+    weight, last, is_crossed, ceiling = map(np.concatenate, zip(*parts, strict=True))
 
     def branches(entries: np.ndarray) -> np.ndarray:
-        cut = histogram.each(last)
-        branch = (np.arange(len(histogram)) > cut) ^ (crossed > straight)[cut]
+        branch = (np.arange(len(histogram)) > histogram.each(last)) ^ histogram.each(is_crossed)
         return present.restore(branch.astype(np.intp), UNPLACED)[entries]
 
     def promising(bar: np.ndarray) -> np.ndarray:
-        inside, left_inside, right_inside = histogram.stats
-        reachable = np.minimum(rows_below, rows - rows_below + inside) > _ROWS_EACH_SIDE - 0.5
-        most = np.maximum(straight + right_inside, crossed + left_inside)
-        return present.among_all(np.flatnonzero(reachable & (most >= histogram.each(bar))))
+        return present.among_all(np.flatnonzero(ceiling >= histogram.each(bar)))
 
     return Agreement(weight, branches, promising)
 
