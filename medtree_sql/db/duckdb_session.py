@@ -174,17 +174,18 @@ class DuckDBSession(Session):
     def _upload(self, name: Sql, columns: Upload) -> None:
         # Joins to a real table use its statistics, and are three times faster than joins to Arrow data.
         arrow = arrow_table(columns)
-        listed = (
-            f"CAST({f.name} AS BIT) AS {f.name}" if upload_kind(columns[f.name]) == "bytes" else f.name
-            for f in arrow.schema
-        )
-        view = f"{name.removeprefix('memory.')}_arrow"
-        self.connection.register(view, arrow)
+        listed = ", ".join(f"CAST({c} AS BIT) AS {c}" if upload_kind(columns[c]) == "bytes" else c for c in columns)
+        if self._private:
+            # DuckDB finds a local variable by name in half the time of registering it. A caller may have that off.
+            statement = Sql(f"CREATE TABLE {name} AS\nSELECT {listed} FROM medtree_arrow")
+            self.run(statement, lambda _, medtree_arrow=arrow: self.connection.execute(statement))  # type: ignore[misc]
+            return
+        self.connection.register(f"{name}_arrow", arrow)
         try:
-            self._store(name, Sql(f"SELECT {', '.join(listed)} FROM {view}"))
+            self._store(name, Sql(f"SELECT {listed} FROM {name}_arrow"))
         finally:
             with suppress(duckdb.Error):
-                self.connection.unregister(view)
+                self.connection.unregister(f"{name}_arrow")
 
 
 def _column_type(name: str) -> ColumnType:

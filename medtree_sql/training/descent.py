@@ -150,7 +150,11 @@ class Descent:
                 more.totals,
             )
 
-        self.placed.histograms(2 * count, join, mask=_WAITING)
+        if len(self.placed.holders(waiting).key):
+            self.placed.histograms(2 * count, join, mask=_WAITING)
+        else:
+            for feature, sums in list(scanned.items()):
+                join(feature, sums.select(np.arange(0)))
         return totals[0][: len(self.division.children), 1::2]
 
     @property
