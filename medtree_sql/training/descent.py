@@ -141,14 +141,12 @@ class Descent:
         moved, self.slots = self.placed.moved(move), self.slots - 1
         # Each lane is read apart, and would repeat the joins of all the others.
         self.placed = moved.stored() if moved.lanes > 1 else moved
-        into, totals = np.arange(4 * count) % (2 * count) // 2, dict[int, np.ndarray]()
+        # Each node's first slot in `scanned`, and then its second in what is summed now.
+        slots = np.concatenate([np.arange(0, 2 * count, 2), np.arange(2 * count + 1, 4 * count, 2)])
+        into, totals = np.tile(np.arange(count), 2), dict[int, np.ndarray]()
 
         def join(feature: int, more: Histogram) -> None:
-            placed = scanned[feature].select(np.flatnonzero(~scanned[feature].node & 1))
-            scanned[feature], totals[feature] = (
-                placed.then(more).gathered(np.arange(4 * count), into, count),
-                more.totals,
-            )
+            scanned[feature], totals[feature] = scanned[feature].then(more).gathered(slots, into, count), more.totals
 
         if len(self.placed.holders(waiting).key):
             self.placed.histograms(2 * count, join, mask=_WAITING)

@@ -43,17 +43,13 @@ def sides(
     criterion: Criterion, parent: Histogram, scanned: Histogram, slots: int, scanned_is_left: np.ndarray
 ) -> Histogram:
     """A parent's entries as the surrogate search takes them. It has `slots` in `scanned`: a child, then any pending."""
-
-    def slim(histogram: Histogram) -> Histogram:
-        return replace(histogram, stats=np.stack([histogram.stats[0], criterion.weight(histogram.stats)]))
-
-    parent, scanned = slim(parent), slim(scanned)
-    (rows, weight), owner = parent.stats, np.arange(scanned.nodes) // slots
-    if slots > 1:
-        pending = scanned.select(np.flatnonzero(scanned.node & 1))
-        rows, weight = parent.stats - parent.aligned(pending, owner)
-        scanned = scanned.select(np.flatnonzero(~scanned.node & 1))
-    child = parent.aligned(scanned, owner)[1]
+    rows, weight, theirs = parent.stats[0], criterion.weight(parent.stats), criterion.weight(scanned.stats)
+    owner, slot = np.divmod(np.arange(scanned.nodes), slots)
+    is_pending = scanned.each(slot > 0)
+    parts = [theirs * ~is_pending, scanned.stats[0] * is_pending, theirs * is_pending] if slots > 1 else [theirs]
+    child, *pending = parent.aligned(replace(scanned, stats=np.stack(parts)), owner)
+    if pending:
+        rows, weight = rows - pending[0], weight - pending[1]
     left = np.where(parent.each(scanned_is_left), child, weight - child)
     return replace(parent, stats=np.stack([rows, left, weight - left]))
 
