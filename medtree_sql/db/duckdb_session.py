@@ -19,6 +19,8 @@ from medtree_sql.errors import DatabaseError
 from medtree_sql.sql.dialects import dialect_named
 from medtree_sql.sql.render import Sql, render
 
+_SMALL_UPLOAD = 100_000  # bytes
+_FEW_STATEMENTS = 200
 _TYPES: dict[str, ColumnType] = {
     r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,0\)": "integer",
     r"FLOAT|DOUBLE|DECIMAL.*": "real",
@@ -179,6 +181,8 @@ class DuckDBSession(Session):
             # DuckDB finds a local variable by name in half the time of registering it. A caller may have that off.
             statement = Sql(f"CREATE TABLE {name} AS\nSELECT {listed} FROM medtree_arrow")
             self.run(statement, lambda _, medtree_arrow=arrow: self.connection.execute(statement))  # type: ignore[misc]
+            if arrow.nbytes < _SMALL_UPLOAD and self.usage.statements < _FEW_STATEMENTS:
+                self._scratch.remove(name)  # closing frees it for nothing, while a DROP takes as long as a small query
             return
         self.connection.register(f"{name}_arrow", arrow)
         try:
