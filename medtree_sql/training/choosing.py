@@ -115,7 +115,8 @@ class Choice:
             blur[np.isfinite(self._eligible().max(axis=0))] = 0
             self._frontier = replace(frontier, noise=np.maximum(frontier.noise, blur))
             statistics = partial(self._data.statistics, self._data.growth_sums)
-            Zoom(placed, where, self._promising, statistics).refine({f: self.histograms[f] for f in binned})
+            sizes = {feature: np.full(len(frontier), self.histograms[feature].size) for feature in binned}
+            Zoom(placed, where, self._promising, statistics).refine({f: self.histograms[f] for f in binned}, sizes)
             exact[binned] = (self._stacked("score") >= self._bars())[binned]
         eligible = self._eligible()
         best = eligible.max(axis=0)

@@ -19,6 +19,8 @@ from medtree_sql.training.stand_ins import PENDING, sides
 from medtree_sql.tree.search.criteria import Criterion
 from medtree_sql.tree.search.histogram import Histogram, ranks
 
+# The first child counts as the largest if it nearly is, so that a group's trees scan the same side of an even split.
+_FIRST_CHILD_BONUS = 0.35
 _WAITING = 3  # a node's position for pending rows, counted from its first
 
 
@@ -80,7 +82,8 @@ class Descent:
         self.children = np.flatnonzero(self.number[division.parent] >= 0)
         self.parent = self.number[division.parent[self.children]]
         self.first, self._in_frontier = division.first_child[chosen], division.nodes[chosen]
-        self.largest = division.largest(division.children[0])[chosen]
+        is_first = np.diff(division.parent, prepend=-1) > 0
+        self.largest = division.largest(division.children[0] * (1 + _FIRST_CHILD_BONUS * is_first))[chosen]
         self.slots = division.branches[chosen] - 1 + waits
         self.base = 2 * (np.cumsum(self.slots) - self.slots)
         self.end = 2 * int(self.slots.sum())

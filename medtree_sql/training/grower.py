@@ -11,7 +11,7 @@ from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.descent import Descent, Standing
 from medtree_sql.training.grown import Grown, Level
 from medtree_sql.training.planting import plant
-from medtree_sql.training.stand_ins import StandIns, StandInSearch, by_rank
+from medtree_sql.training.stand_ins import Sought, StandIns, StandInSearch, by_rank
 from medtree_sql.training.zoom import Histograms
 from medtree_sql.tree.losses import Losses
 from medtree_sql.tree.search.cart import Cart
@@ -22,6 +22,7 @@ from medtree_sql.tree.search.rule import Frontier, SplitRule
 
 # The surrogates of so many levels share one search at the end, unless training rows need them sooner.
 _POSTPONED_LEVELS = 8
+GRIDS_WORTH_A_RECOUNT = 6
 
 
 def split_rule(options: FitOptions, classes: int, trees: int) -> SplitRule:
@@ -57,7 +58,8 @@ class Grower:
         self.depth = np.zeros(count, np.intp)
         self.levels: list[Level] = []
         self.stand_ins: list[StandIns] = []
-        self.postponed = StandInSearch(data)
+        all_postponed = self.options.depth <= _POSTPONED_LEVELS and not any(coding.nullable for coding in data.codings)
+        self.postponed = StandInSearch(data, recounts=all_postponed and len(data.grids) >= GRIDS_WORTH_A_RECOUNT)
         weighs = losses and not losses.are_plain
         self.class_factors = losses.search_factors(self.stats[1:, :: data.trees]) if losses and weighs else None
         # The error of a mean grows with the rows summed; below it, two means cannot be told apart.
@@ -119,7 +121,8 @@ class Grower:
         if not waits:
             children[:, division.first_child + default] += division.unplaced
         # A main tree keeps surrogates everywhere; a fold's tree, only where its split may not place a row.
-        wants_stand_ins = ((self.tree[ids] % self.data.trees == 0) | division.is_partial) & self.uses_surrogates
+        is_main = self.tree[ids] % self.data.trees == 0
+        wants_stand_ins = (is_main | division.is_partial) & self.uses_surrogates
         goes_on = np.bincount(division.parent, self._may_split(children, depth), len(ids)) > 0
         followed = np.flatnonzero(goes_on | wants_stand_ins)
         self.levels.append(Level(ids, first_id + division.first_child, division, default))
@@ -129,14 +132,11 @@ class Grower:
         search = StandInSearch(self.data) if waits or depth > _POSTPONED_LEVELS else self.postponed
         if goes_on.any():
             standing = standing.reading(self._coarsened(division))
-        elif search is self.postponed:
+        elif search.recounts:
             standing = standing.reading(standing.placed.data.summing(binned=False))
         descent = Descent(standing, division, followed, default, waits)
-        search.include(
-            ids[wants_stand_ins],
-            division.feature[wants_stand_ins],
-            children[0, wants_stand_ins[division.parent]].reshape(-1, 2).T,
-        )
+        rows = children[0, wants_stand_ins[division.parent]].reshape(-1, 2).T
+        search.include(Sought(ids[wants_stand_ins], division.feature[wants_stand_ins], is_main[wants_stand_ins], *rows))
         is_marked = wants_stand_ins[division.parent] & (search is self.postponed and bool(self.data.grids))
         marks = np.where(is_marked, first_id + np.arange(len(parent)), -1)
         choice = self._follow(descent, search, np.flatnonzero(wants_stand_ins[followed]), marks)
@@ -144,10 +144,9 @@ class Grower:
 
     def _coarsened(self, division: Division) -> Dataset:
         """With the bins that suit the children."""
-        bits, enough = bin_bits(division.children[0].mean()), division.enough_bits
-        # Surrogates that cannot be postponed are sought in these same bins, where even a weak predictor can win.
-        may_wait = any(coding.nullable for coding in self.data.codings) or self.options.depth > _POSTPONED_LEVELS
-        enough = {} if self.uses_surrogates and may_wait else enough
+        bits = bin_bits(division.children[0].mean())
+        # Without a recount, surrogates are sought in these same bins, and there even a weak predictor can win.
+        enough = division.enough_bits if self.postponed.recounts or not self.uses_surrogates else {}
         return self.standing.placed.data.coarsened(lambda grid: min(bits, enough.get(grid.index, bits)))
 
     def _follow(self, descent: Descent, search: StandInSearch, wanted: np.ndarray, marks: np.ndarray) -> Choice:
@@ -163,7 +162,7 @@ class Grower:
 
         def take(feature: int, sums: Histogram) -> None:
             parents[feature], scanned[feature] = self._parents(feature, sums), sums
-            if len(wanted) and not (search is self.postponed and self.data.codings[feature].scale == "bins"):
+            if len(wanted) and not (search.recounts and self.data.codings[feature].scale == "bins"):
                 search.consider(feature, descent.sided(self.rule.criterion, parents[feature], sums, wanted))
             if onward:
                 consider(feature, *onward)

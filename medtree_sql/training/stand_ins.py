@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.placement import Placed
 from medtree_sql.training.recount import recount
 from medtree_sql.training.zoom import Entries, Histograms, Zoom
-from medtree_sql.tree.codings import Splits
+from medtree_sql.tree.codings import Ordered, Splits
 from medtree_sql.tree.search.criteria import Criterion
 from medtree_sql.tree.search.histogram import TIE, Histogram
 from medtree_sql.tree.search.surrogates import best_surrogate, ranked
@@ -54,26 +55,44 @@ def sides(
     return replace(parent, stats=np.stack([rows, left, weight - left]))
 
 
+class Sought(NamedTuple):
+    """The nodes whose surrogates are wanted."""
+
+    node: np.ndarray
+    primary: np.ndarray  # the predictor of its own split
+    is_main: np.ndarray
+    left: np.ndarray  # rows
+    right: np.ndarray
+
+
 class StandInSearch:
     """The search for some nodes' surrogates. It is shown every predictor's `sides`, and then gives its result."""
 
-    def __init__(self, data: Dataset) -> None:
+    def __init__(self, data: Dataset, recounts: bool = False) -> None:
+        self.recounts = recounts  # if so, it is not shown the binned predictors
         self._data, self._shown = data, defaultdict[int, list[Histogram]](list)
-        self.nodes, self._primary = np.zeros((2, 0), np.intp)
-        self._rows = np.zeros((2, 0))
+        self._sought = Sought(*np.zeros((len(Sought._fields), 0), np.intp))
 
-    def include(self, nodes: np.ndarray, primary: np.ndarray, rows: np.ndarray) -> None:
-        """The nodes that will be shown next, the predictor of each one's own split, and the rows on its sides."""
-        self.nodes, self._primary = np.append(self.nodes, nodes), np.append(self._primary, primary)
-        self._rows = np.hstack([self._rows, rows])
+    @property
+    def nodes(self) -> np.ndarray:
+        return self._sought.node
+
+    def include(self, more: Sought) -> None:
+        """The nodes that will be shown next."""
+        self._sought = Sought(*map(np.append, self._sought, more))
 
     def consider(self, feature: int, sided: Histogram) -> None:
         self._shown[feature].append(sided)
 
     def _shares(self) -> np.ndarray:
         shares = np.stack([self._found[feature].weight for feature in range(len(self._found))]) / self._weight
-        shares[self._primary, np.arange(len(self._primary))] = -np.inf
+        shares[self._sought.primary, np.arange(len(self.nodes))] = -np.inf
         return shares
+
+    def _least_used(self, shares: np.ndarray) -> np.ndarray:
+        """In a fold's tree, which only places rows, nothing is of use after a surrogate that can place them all."""
+        complete = [isinstance(coding, Ordered) and not coding.nullable for coding in self._data.codings]
+        return np.where(self._sought.is_main, -np.inf, shares[complete].max(axis=0, initial=-np.inf))
 
     def _promising(self, finer: Histograms) -> Entries:
         for feature, histogram in finer.items():
@@ -83,8 +102,9 @@ class StandInSearch:
                 self._histograms[feature] = histogram
         shares = self._shares()
         to_be_kept = np.sort(shares, axis=0)[-min(self._data.roles.options.max_surrogates, len(shares))]
+        to_be_kept = np.maximum(to_be_kept, self._least_used(shares))
         bars = np.maximum(np.maximum(shares, to_be_kept) * (1 - 4 * TIE), self._majority + 5e-12) * self._weight
-        return {f: self._found[f].promising(np.where(self._primary == f, np.inf, bars[f])) for f in finer}
+        return {f: self._found[f].promising(np.where(self._sought.primary == f, np.inf, bars[f])) for f in finer}
 
     def _statistics(self, fetched: Arrays, index: np.ndarray, size: int) -> np.ndarray:
         weights, side = fetched["w" if self._data.roles.weight else "n"], fetched["side"]
@@ -93,9 +113,13 @@ class StandInSearch:
 
     def result(self, placed: Placed, where: Whereabouts) -> list[StandIns]:
         data, binned = self._data, [grid.index for grid in self._data.grids]
-        placed, sizes = placed.counting(data.counting()), None
-        if binned and binned[0] not in self._shown:
-            sizes = recount(placed, where, self._rows, self.consider)
+        placed = placed.counting(data.counting())
+        if self.recounts:
+            sizes = dict.fromkeys(
+                binned, recount(placed, where, np.stack([self._sought.left, self._sought.right]), self.consider)
+            )
+        else:
+            sizes = {f: np.concatenate([np.full(part.nodes, part.size) for part in self._shown[f]]) for f in binned}
         self._histograms = {f: Histogram.then(*self._shown.pop(f)) for f in range(len(data.codings))}
         self._found = {f: best_surrogate(data.codings[f].scale, sided) for f, sided in self._histograms.items()}
         self._weight = self._histograms[0].totals[1:].sum(axis=0)
@@ -105,6 +129,7 @@ class StandInSearch:
             zoom.refine({feature: self._histograms[feature] for feature in binned}, sizes)
         shares = self._shares()
         rank = ranked(shares, self._majority, data.roles.options.max_surrogates)
+        rank[shares < self._least_used(shares) * (1 - TIE)] = -1
         return [self._kept(f, rank[f], shares[f]) for f in np.flatnonzero((rank >= 0).any(axis=1)).tolist()]
 
     def _kept(self, feature: int, rank: np.ndarray, shares: np.ndarray) -> StandIns:

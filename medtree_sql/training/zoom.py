@@ -37,18 +37,14 @@ class Zoom:
     # Adds up fetched sums by an index into so many entries.
     statistics: Callable[[Arrays, np.ndarray, int], np.ndarray]
 
-    def refine(self, histograms: Histograms, sizes: np.ndarray | None = None) -> None:
+    def refine(self, histograms: Histograms, sizes: dict[int, np.ndarray]) -> None:
         """Divide every promising entry until it holds one value. `promising` is shown each histogram that changes.
 
-        `sizes` has the number of bins of each node, if those differ.
+        `sizes` has the number of bins of each node.
         """
         # What is promising only narrows, so a round needs no bin that an earlier one passed over.
         wanted = self.promising(histograms)
-        coarse = {
-            f: np.full(h.nodes, GRID_BITS - np.log2(h.size if sizes is None else sizes), np.intp)
-            for f, h in histograms.items()
-        }
-
+        coarse = {feature: GRID_BITS - np.log2(size).astype(np.intp) for feature, size in sizes.items()}
         worth = max(ROWS_WORTH_SHARPENING, _SHARE_WORTH_SHARPENING * self.placed.data.census.stored.sum())
         crowded = {feature: _crowded(histograms[feature], at, coarse[feature]) for feature, at in wanted.items()}
         if crowded := {f: at for f, at in crowded.items() if histograms[f].stats[0, at].sum() > worth}:
