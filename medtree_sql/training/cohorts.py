@@ -53,8 +53,8 @@ class Cohorts(Placed):
         node = move.node[rule]
         if (node < 0).all():
             positions, cohort = distinct_rows(move.base[rule])
-            moved = replace(self, cohort=cohort[self.cohort], positions=positions)
-            return moved._numbered() if len(self.ids) > 2 * len(positions) else moved
+            merged = replace(self, cohort=cohort[self.cohort], positions=positions)
+            return merged._numbered() if len(self.ids) > 2 * len(positions) else merged
         content = move.contents()[node]
         # Each cohort's distinct tests, and which of them each of its trees uses.
         twin = (content[:, :, None] == content[:, None, :]).argmax(axis=2)

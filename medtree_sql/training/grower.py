@@ -22,6 +22,7 @@ from medtree_sql.tree.search.rule import Frontier, SplitRule
 
 # The surrogates of so many levels share one search at the end, unless training rows need them sooner.
 _POSTPONED_LEVELS = 8
+# With so many binned predictors, summing the weak ones in fewer bins saves more than a recount for surrogates costs.
 GRIDS_WORTH_A_RECOUNT = 6
 
 

@@ -21,16 +21,15 @@ FULL_BIN = 50
 _MORE_BITS = 3
 
 
-def recount(placed: Placed, where: Whereabouts, sides: np.ndarray, take: Take) -> np.ndarray:
-    """Hand on each binned predictor's `sides`, and give the number of bins of each node.
+def recount(placed: Placed, where: Whereabouts, left: np.ndarray, right: np.ndarray, take: Take) -> np.ndarray:
+    """Hand on each binned predictor's histogram for the surrogate search, and give each node's number of bins.
 
-    `sides` has the rows on the left and right of each node. Parents come before their children.
+    `left` and `right` have the rows of each node's children. Parents must come before their children.
     """
-    rows = sides.sum(axis=0)
-    bits = bin_bits(np.median(sides))
-    in_a_bin = rows / (1 << bits)
+    bits = bin_bits(np.median(left + right) / 2)
+    in_a_bin = (left + right) / (1 << bits)
     # Where a split is nearly even, a cut anywhere could beat the majority, and only fine bins rule most of them out.
-    is_even = (np.abs(sides[0] - sides[1]) < _EVEN_BINS * in_a_bin) & (in_a_bin > FULL_BIN)
+    is_even = (np.abs(left - right) < _EVEN_BINS * in_a_bin) & (in_a_bin > FULL_BIN)
     parts: dict[int, list[Histogram]] = {grid.index: [] for grid in placed.data.grids}
     for chosen, more in ((~is_even, 0), (is_even, _MORE_BITS)):
         if chosen.any():
@@ -46,10 +45,8 @@ def _count(placed: Placed, where: Whereabouts, number: np.ndarray, bits: int, ta
     assert where.side is not None
     data, count = placed.data.summing(binned=True).coarsened(lambda _: bits), number.max() + 1
     kept = np.flatnonzero(number[where.node] >= 0)
-    child, (positions, at) = (
-        2 * number[where.node[kept]] + where.side[kept],
-        np.unique(where.position[kept], False, True),
-    )
+    child = 2 * number[where.node[kept]] + where.side[kept]
+    positions, at = np.unique(where.position[kept], return_inverse=True)
     deepest = np.zeros(len(positions), np.intp)
     np.maximum.at(deepest, at, child)
     slots, slot = distinct(deepest, 2 * count)

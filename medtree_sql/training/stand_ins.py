@@ -115,9 +115,7 @@ class StandInSearch:
         data, binned = self._data, [grid.index for grid in self._data.grids]
         placed = placed.counting(data.counting())
         if self.recounts:
-            sizes = dict.fromkeys(
-                binned, recount(placed, where, np.stack([self._sought.left, self._sought.right]), self.consider)
-            )
+            sizes = dict.fromkeys(binned, recount(placed, where, self._sought.left, self._sought.right, self.consider))
         else:
             sizes = {f: np.concatenate([np.full(part.nodes, part.size) for part in self._shown[f]]) for f in binned}
         self._histograms = {f: Histogram.then(*self._shown.pop(f)) for f in range(len(data.codings))}

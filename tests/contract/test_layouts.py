@@ -8,8 +8,10 @@ import pytest
 
 from medtree_sql import MedtreeError, fit
 from medtree_sql.training import fit as fitting
-from tests.learning.oracle import FEATURES, random_table
+from medtree_sql.training import profile
+from tests.learning.oracle import FEATURES, measured_table, random_table
 from tests.servers import on
+from tests.support import bin_small_tables
 
 OPTIONS = {"target": "y", "features": FEATURES, "by": "site", "key": "id", "max_depth": 2, "cv": 2, "prune": "none"}
 
@@ -30,6 +32,20 @@ def expected(table):
 def test_each_layout_gives_the_same_trees(table, expected, plan, database, monkeypatch):
     monkeypatch.setattr(fitting, "_BATCH_NUMBERS", 1)
     model = fit(database.put(table, "claims"), "claims", **OPTIONS)
+    for name in ("leaves", "pruning_table", "importance"):
+        pd.testing.assert_frame_equal(getattr(model, name), getattr(expected, name), rtol=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("plan", ["summed", "in cohorts"], indirect=True)
+def test_many_binned_predictors_give_the_same_trees(plan, database, monkeypatch):
+    table = measured_table(2, 900)
+    options = {"target": "y", "exclude": "w,site", "key": "id", "max_depth": 2, "cv": 2, "prune": "none"}
+    with pytest.MonkeyPatch.context() as unbinned:
+        unbinned.setattr(profile, "MOST_VALUES", len(table))
+        expected = fit(table, **options)
+    bin_small_tables(monkeypatch)
+    model = fit(database.put(table, "claims"), "claims", **options)
     for name in ("leaves", "pruning_table", "importance"):
         pd.testing.assert_frame_equal(getattr(model, name), getattr(expected, name), rtol=1e-9)
 

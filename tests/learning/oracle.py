@@ -28,6 +28,17 @@ def random_table(seed, rows=150, missing=0.0, classes=0):
     return frame.assign(y=target, w=rng.uniform(0.5, 2, rows), part=rng.permutation(rows) % 3, id=range(rows))
 
 
+def measured_table(seed, rows, classes=0):
+    """Eight continuous predictors, half of which say nothing, and codes so rare that some folds lack them."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, 8)).round(9)
+    ward = rng.choice(list("abcdefgh"), rows, p=[0.47, 0.47, *[0.01] * 6])
+    signal = np.sign(x[:, :4]) @ [1, 0.8, 0.6, 0.5] + 1.5 * (ward > "a") + rng.normal(0, 0.3, rows)
+    target = np.char.add("c", pd.qcut(signal, classes, labels=False).astype(str)) if classes else signal
+    frame = pd.DataFrame(x).add_prefix("x").assign(ward=ward, site=np.arange(rows) % 2)
+    return frame.assign(y=target, w=rng.uniform(0.5, 2, rows), id=range(rows))
+
+
 FEATURES = ["days", "level", "ward", "echo", "unit"]
 
 

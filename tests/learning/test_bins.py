@@ -8,13 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from medtree_sql import fit
-from medtree_sql.training import dataset, planting, profile, rows, zoom
+from medtree_sql.training import bins, candidates, choosing, cohorts, dataset, planting, profile, rows, zoom
+from medtree_sql.tree.codings import GRID_BITS
 from medtree_sql.tree.search.arcs import Arcs
 from medtree_sql.tree.search.criteria import CLASS_CRITERIA, SquaredError
 from medtree_sql.tree.search.cuts import Cuts
 from medtree_sql.tree.search.histogram import Histogram
 from tests.learning import oracle
-from tests.learning.oracle import FEATURES, random_table
+from tests.learning.oracle import FEATURES, measured_table, random_table
+from tests.support import bin_small_tables
 
 seeds = st.integers(0, 10**6)
 CODES = 16
@@ -71,9 +73,19 @@ def test_arcs_cover_the_wanted_codes_and_leave_out_the_fullest_gap(seed):
         ours = codes_on(arcs.first[at], arcs.length[at])
         assert needed <= ours
         assert rows_on(at, ours) == min(rows_on(at, cover) for cover in covers if needed <= cover)
-    items = np.flatnonzero(arcs.length)
-    united = arcs.united(items, np.zeros(1, np.intp))
-    assert set(code[arcs.along(histogram) < arcs.bins[node]]) <= codes_on(united.first[0], united.length[0])
+    assert (arcs.along(histogram) < arcs.bins[node])[wanted].all()
+
+
+@given(seeds, st.integers(1, 15))
+def test_sectors_are_those_that_the_wanted_bins_reach_into(seed, bits):
+    rng, coarse = np.random.default_rng(seed), np.array([GRID_BITS - bits])
+    code = np.unique([*rng.integers(0, 1 << bits, 3), (1 << bits) - 1])
+    histogram = Histogram(1 << bits, False, np.array([len(code)]), code, np.ones((1, len(code))))
+    arcs = Arcs.holding(histogram, np.arange(len(code)), 1 << GRID_BITS, coarse)
+    (mask,) = candidates.Wanted(histogram, arcs, np.zeros(1, np.intp)).sectors.tolist()
+    finest = np.arange(1 << GRID_BITS)
+    reached = set(finest[np.isin(finest >> coarse, code)] * 64 >> GRID_BITS)
+    assert {sector for sector in range(64) if mask >> sector & 1} == reached
 
 
 SPREADS = {
@@ -98,7 +110,8 @@ def test_bins_change_no_split_or_surrogate_however_the_values_lie(spread, seed, 
     expected = fit(frame, **options)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(profile, "MOST_VALUES", 6)
-        patch.setattr(profile, "BIN_BITS", (2, 3))
+        patch.setattr(bins, "BIN_BITS", (2, 3))
+        patch.setattr(bins, "FEWEST_BITS", 2)
         patch.setattr(profile, "_TIED_VALUES", tied_values)
         patch.setattr(zoom, "ROWS_WORTH_SHARPENING", 0)
         patch.setattr(zoom, "CROWDED_BIN", 2)
@@ -108,6 +121,35 @@ def test_bins_change_no_split_or_surrogate_however_the_values_lie(spread, seed, 
         [(node.split, node.surrogates) for node in each.forest.trees[0].nodes] for each in (model, expected)
     )
     assert ours == theirs
+
+
+@pytest.mark.parametrize("layout", ["copies", "cohorts", "lanes"])
+@settings(max_examples=5)
+@given(seeds, st.sampled_from([0, 3]), st.sampled_from([{}, {"weight": "w"}, {"by": "site"}, {"max_surrogates": 0}]))
+def test_fewer_bins_for_weak_predictors_change_no_split_or_surrogate(layout, seed, classes, more):
+    frame = measured_table(seed, 900, classes)
+    options = {"target": "y", "key": "id", "max_depth": 3, "min_samples_leaf": 40, "cv": 3, **more}
+    options["features"] = [name for name in frame if name.startswith("x")] + ["ward"]
+    expected, spared = fit(frame, **options), {}
+
+    def enough_bits(*arguments):
+        spared.update(found := bins.enough_bits(*arguments))
+        return found
+
+    with pytest.MonkeyPatch.context() as patch:
+        bin_small_tables(patch)
+        patch.setattr(choosing, "enough_bits", enough_bits)
+        if layout != "copies":
+            patch.setattr(planting, "SMALL_TABLE", 0)
+            patch.setattr(planting, "SMALL_GROUP", 0)
+            patch.setattr(cohorts, "ROWS_PER_COHORT", 0 if layout == "cohorts" else 200)
+        model = fit(frame, **options)
+    assert spared
+    assert_same(model, expected)
+    for ours, theirs in zip(model.forest.trees, expected.forest.trees, strict=True):
+        assert [(node.split, [other.split for other in node.surrogates]) for node in ours.nodes] == [
+            (node.split, [other.split for other in node.surrogates]) for node in theirs.nodes
+        ]
 
 
 @pytest.mark.parametrize("plan", ["in lanes"], indirect=True)
@@ -160,7 +202,7 @@ def test_id3s_least_gain_is_judged_on_the_exact_cut(monkeypatch):
     rng = np.random.default_rng(1)
     frame = pd.DataFrame({"ward": rng.choice(list("abcd"), 120_000), "dose": rng.random(120_000)})
     frame["y"] = np.where(frame["ward"] == "a", np.where(frame["dose"] < 0.37, "p", "q"), frame["ward"])
-    monkeypatch.setattr(profile, "BIN_BITS", (1, 1))
+    monkeypatch.setattr(bins, "BIN_BITS", (1, 1))
     monkeypatch.setattr(dataset, "_LARGE", 0)
     options = {"target": "y", "algorithm": "id3", "cv": 0, "max_depth": 2}
     exact = fit(frame, features="dose", **options).splits["score"][0]
