@@ -177,19 +177,19 @@ class DuckDBSession(Session):
         # Joins to a real table use its statistics, and are three times faster than joins to Arrow data.
         arrow = arrow_table(columns)
         listed = ", ".join(f"CAST({c} AS BIT) AS {c}" if upload_kind(columns[c]) == "bytes" else c for c in columns)
+        view = f"{name.removeprefix('memory.')}_arrow"
+        # DuckDB finds a variable by name in half the time of registering it, but a caller may have turned that off.
         if self._private:
-            # DuckDB finds a local variable by name in half the time of registering it. A caller may have that off.
-            statement = Sql(f"CREATE TABLE {name} AS\nSELECT {listed} FROM medtree_arrow")
-            self.run(statement, lambda _, medtree_arrow=arrow: self.connection.execute(statement))  # type: ignore[misc]
-            if arrow.nbytes < _SMALL_UPLOAD and self.usage.statements < _FEW_STATEMENTS:
-                self._scratch.remove(name)  # closing frees it for nothing, while a DROP takes as long as a small query
-            return
-        self.connection.register(f"{name}_arrow", arrow)
+            globals()[view] = arrow
+        else:
+            self.connection.register(view, arrow)
         try:
-            self._store(name, Sql(f"SELECT {listed} FROM {name}_arrow"))
+            self._store(name, Sql(f"SELECT {listed} FROM {view}"))
         finally:
             with suppress(duckdb.Error):
-                self.connection.unregister(f"{name}_arrow")
+                globals().pop(view) if self._private else self.connection.unregister(view)
+        if self._private and arrow.nbytes < _SMALL_UPLOAD and self.usage.statements < _FEW_STATEMENTS:
+            self._scratch.remove(name)  # closing frees it for nothing, while a DROP takes as long as a small query
 
 
 def _column_type(name: str) -> ColumnType:

@@ -16,7 +16,8 @@ from medtree_sql.tree.search.arcs import Arcs
 from medtree_sql.tree.search.histogram import Histogram
 
 _MOST_SCANS = 32
-_SECTOR_BITS = GRID_BITS - 6
+_SECTORS = 64  # the bits of a BIGINT
+_SECTOR_BITS = GRID_BITS - (_SECTORS - 1).bit_length()  # of a code, within its sector
 _FEW_SECTORS = 20
 _CODES = 1 << GRID_BITS
 
@@ -43,7 +44,7 @@ class Wanted(NamedTuple):
 
     @property
     def sectors(self) -> np.ndarray:
-        """By node: a bit for each 64th of the codes, which is set if a wanted bin reaches into it."""
+        """By node: a bit for each equal run of codes, which is set if a wanted bin reaches into it."""
         coarse = self.bins.each(self.arcs.coarse)
         covered = (1 << (1 << np.maximum(coarse - _SECTOR_BITS, 0))) - 1
         return self.bins.reduce(np.bitwise_or, covered << (self.bins.code << coarse >> _SECTOR_BITS), 0)
@@ -142,13 +143,13 @@ def _found(placed: Placed, wanted: Sql, sectors: dict[int, int], carried: list[S
 
 
 def _scan(data: Dataset, sectors: dict[int, int]) -> dict[str, Sql]:
-    fields = [data.stored_fields[feature] for feature in sectors]
+    fields, bigint = [data.stored_fields[feature] for feature in sectors], data.dialect.bigint
     words = [f"w.{data.words[field.word]}" for field in fields]
     conditions = [f"z.feature IN ({', '.join(map(str, sectors))})"]
     # If all nodes want the same few sectors, such as the outer two, most rows can be ruled out before the join.
-    if sum((mask % 2**64).bit_count() for mask in sectors.values()) < _FEW_SECTORS:
+    if sum((mask % 2**_SECTORS).bit_count() for mask in sectors.values()) < _FEW_SECTORS:
         tests = (
-            f"(({data.dialect.bigint(Sql(mask))} >> (({word} >> {field.shift + _SECTOR_BITS}) & 63)) & 1) = 1"
+            f"(({bigint(Sql(mask))} >> (({word} >> {field.shift + _SECTOR_BITS}) & {_SECTORS - 1})) & 1) = 1"
             for field, word, mask in zip(fields, words, sectors.values(), strict=True)
         )
         conditions.append(f"({' OR '.join(tests)})")

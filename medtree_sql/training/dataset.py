@@ -19,7 +19,7 @@ from medtree_sql.tree.search.histogram import sum_by
 
 # Predictors share one GROUP BY while their codes fit in this many bits.
 _PACK_BITS = 8
-# A word is an INTEGER, which is quicker to group by than a BIGINT, with a bit to spare for adding to it.
+# A word fits an INTEGER, which is quicker to group by than a BIGINT.
 _WORD_BITS = 30
 _LARGE = 200_000
 

@@ -169,9 +169,9 @@ class Grower:
                 consider(feature, *onward)
 
         descent.scan(take)
-        if len(wanted) and search is not self.postponed:
-            found = search.result(descent.placed, descent.whereabouts(wanted))
-            self.stand_ins += found
+        is_due = len(wanted) and search is not self.postponed
+        found = search.result(descent.placed, descent.whereabouts(wanted)) if is_due else []
+        self.stand_ins += found
         if not onward:
             number = np.full(len(self.tree), -1)
             number[search.nodes] = wanted

@@ -149,9 +149,11 @@ class Profiler:
         # NULL's code has to stay apart when the lowest bits are dropped.
         first, last = nullable << (GRID_BITS - bins.FEWEST_BITS), (1 << GRID_BITS) - 1
         factor = (last - first) / max(high - low, 1e-6)
+        # Whole numbers are not counted among the first rows, and are taken to repeat.
         has_ties = self.rows.values_seen.get(Sql(f"x{index}"), 0) < _TIED_VALUES
         grid = Grid(index, feature, nullable, mean, reach, first + 0.5 - factor * low, factor, *bounds, has_ties)
-        # In this form each step keeps the order of the values, however it is rounded.
+        # In this form each step keeps the order of the values, however it is rounded. The bounds lie in the middle of
+        # the first and last codes, so no value leaves the field.
         ahead, top = f"({number} - {literal(mean)})", factor * reach
         away = f"({literal(top / reach)} - {literal(top)} / ({literal(reach)} + ABS{ahead}))"
         code = dialect.floor_to_integer(Sql(f"{literal(grid.offset)} + SIGN{ahead} * {away}"))

@@ -107,7 +107,7 @@ class Zoom:
         session, dialect = self.placed.data.session, self.placed.data.dialect
         columns = stacked([self._ranges(candidates, f, histograms[f].select(at)) for f, at in wanted.items()])
         ranges = session.upload(columns | {"base": np.arange(len(columns["bin"])) << _PART_BITS})
-        scaled = dialect.greatest(Sql("(c.v - z.origin) * z.factor"), dialect.double_literal(0))
+        scaled = dialect.greatest(Sql("(c.v - z.origin) / z.width * (z.top + 1)"), dialect.double_literal(0))
         query = render(
             "train/zoom",
             dialect,
@@ -149,7 +149,7 @@ class Zoom:
         return {
             "bin": candidates.bases[feature][within],
             "origin": start,
-            "factor": np.minimum(parts / np.maximum(end - start, 0), np.finfo(float).max),
+            "width": np.where(end > start, end - start, 1),
             "top": parts - 1.0,
         } | ({"low": low, "high": high} if bounded else {})
 

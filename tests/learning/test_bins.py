@@ -92,6 +92,7 @@ SPREADS = {
     "neighbouring doubles": lambda rng, n: 1 + rng.integers(0, 90, n) * 2.0**-52,
     "one far outlier": lambda rng, n: np.append(rng.normal(size=n - 1), 1e50),
     "tiny": lambda rng, n: rng.normal(size=n) * 1e-290,
+    "subnormal": lambda rng, n: rng.normal(size=n) * 1e-315,
     "every magnitude": lambda rng, n: rng.choice([-1, 1], n) * 10.0 ** rng.uniform(-50, 50, n),
     "mostly zero": lambda rng, n: rng.exponential(size=n) * (rng.random(n) < 0.3),
 }
