@@ -2,6 +2,7 @@
 
 import os
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -14,6 +15,11 @@ def missing(what):
     if os.environ.get("MEDTREE_REQUIRE_ALL"):
         pytest.fail(what)
     pytest.skip(what)
+
+
+def assert_same(model, expected):
+    for name in ("leaves", "pruning_table", "importance"):
+        pd.testing.assert_frame_equal(getattr(model, name), getattr(expected, name), rtol=1e-9)
 
 
 def bin_small_tables(patch):

@@ -61,13 +61,13 @@ class Candidates:
     def __init__(self, placed: Placed, where: Whereabouts, wanted: dict[int, Wanted]) -> None:
         data, self._session, self.wanted = placed.data, placed.data.session, wanted
         self.bases, self.count = dict[int, np.ndarray](), 0
-        united, tests, owners, bins = self._tables(placed, where)
+        reached, tests, owners, bins = self._tables(placed, where)
         self._scratch = [data.session.upload(columns) for columns in (tests, owners, bins)]
         by_fold, by_side = owners["lane"].any(), where.side is not None
         self.keys = names("side") if by_side else names("c") * bool(data.classes)
         carried = [*placed.measures, *self.keys * (not by_side)]
         values = {
-            "found": _found(placed, self._scratch[0], united, [*carried, *names("fold") * bool(by_fold)]),
+            "found": _found(placed, self._scratch[0], reached, [*carried, *names("fold") * bool(by_fold)]),
             "owners": self._scratch[1],
             "bins": self._scratch[2],
         }
@@ -79,7 +79,7 @@ class Candidates:
     def _tables(self, placed: Placed, where: Whereabouts) -> tuple[dict[int, int], Arrays, Arrays, Arrays]:
         """Each predictor's sectors; those of each pair; the owners of the pairs; and the wanted bins."""
         data, holders = placed.data, placed.holders(where.position)
-        node, united, pairs, on_arcs = where.node[holders.at], dict[int, int](), 0, 0
+        node, reached, pairs, on_arcs = where.node[holders.at], dict[int, int](), 0, 0
         tests, owners, bins = list[Arrays](), list[Arrays](), list[Arrays]()
         for feature, own in self.wanted.items():
             arcs, parts = own.arcs, own.parts
@@ -87,7 +87,7 @@ class Candidates:
             is_first = np.diff(holders.key[mine], prepend=-1) != 0
             starts = np.flatnonzero(is_first)
             sectors = np.bitwise_or.reduceat(own.sectors[node[mine]], starts)
-            united[feature] = int(np.bitwise_or.reduce(sectors))
+            reached[feature] = int(np.bitwise_or.reduce(sectors))
             keys = {"p": holders.key[mine[starts]], "pair": pairs + np.arange(len(starts), dtype=np.int32)}
             tests.append(keys | {"sectors": sectors} | _location(data, feature, len(starts)))
             base = on_arcs + np.cumsum(arcs.bins) - arcs.bins
@@ -111,7 +111,7 @@ class Candidates:
             {name: of.astype(number if name in ("bin", "base") else np.int32) for name, of in stacked(rows).items()}
             for rows in (owners, bins)
         )
-        return united, stacked(tests), owned, binned
+        return reached, stacked(tests), owned, binned
 
     def store(self) -> None:
         self.relation = self._session.store(Sql(f"SELECT * FROM {self.relation} c"))

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from medtree_sql.training.bins import enough_bits
 from medtree_sql.training.candidates import Whereabouts
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.placement import Placed
@@ -16,6 +15,10 @@ from medtree_sql.tree.search.rule import UNPLACED, Found, Frontier, SplitRule
 
 # On a table this small, even a predictor that cannot win a node of a main tree has its exact best score worked out.
 _EXACT_SCORES_UP_TO = 100_000
+
+
+def has_every_score(data: Dataset) -> bool:
+    return bool(data.census.rows.sum() <= _EXACT_SCORES_UP_TO)
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,6 @@ class Division:
     improvement: np.ndarray
     forced: np.ndarray
     scores: Scores
-    enough_bits: dict[int, int]  # of the binned predictors that are out of the running below
 
     @property
     def first_child(self) -> np.ndarray:
@@ -78,8 +80,7 @@ class Choice:
         self.histograms, self._finest, self._found = Histograms(), Histograms(), dict[int, Found]()
         options, names = data.roles.options, [feature.name for feature in data.roles.features]
         self._forced = names.index(options.first_split) if options.first_split and frontier.depth == 0 else None
-        self._has_every_score = data.census.rows.sum() <= _EXACT_SCORES_UP_TO
-        self._every_score = (frontier.tree % data.trees == 0) & self._has_every_score
+        self._every_score = (frontier.tree % data.trees == 0) & has_every_score(data)
         # A forced split and ID3's least gain depend on the scores at the root of predictors that do not win there.
         self._every_score |= frontier.depth == 0 and bool(options.first_split or options.min_gain)
 
@@ -131,16 +132,7 @@ class Choice:
         unplaced *= unplaced[0] > 0.5
         improvement = self._stacked("improvement")[feature[nodes], nodes]
         scores = Scores(self._stacked("score")[:, nodes], self._stacked("detail")[:, nodes], exact[:, nodes])
-        return Division(
-            nodes, splits, branches, children, unplaced, improvement, forced[nodes], scores, self._enough_bits()
-        )
-
-    def _enough_bits(self) -> dict[int, int]:
-        if self._has_every_score:
-            return {}
-        binned = {grid.index: self.histograms[grid.index] for grid in self._data.grids}
-        levels = self._data.roles.options.depth - self._frontier.depth - 1
-        return enough_bits(self._rule.criterion, self._stacked("score"), binned, levels)
+        return Division(nodes, splits, branches, children, unplaced, improvement, forced[nodes], scores)
 
     def _divide(self, feature: np.ndarray) -> tuple[list[Splits], np.ndarray, np.ndarray]:
         number = ranks(feature >= 0)

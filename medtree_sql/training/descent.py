@@ -82,8 +82,9 @@ class Descent:
         self.children = np.flatnonzero(self.number[division.parent] >= 0)
         self.parent = self.number[division.parent[self.children]]
         self.first, self._in_frontier = division.first_child[chosen], division.nodes[chosen]
-        is_first = np.diff(division.parent, prepend=-1) > 0
-        self.largest = division.largest(division.children[0] * (1 + _FIRST_CHILD_BONUS * is_first))[chosen]
+        size = division.children[0].copy()
+        size[division.first_child] *= 1 + _FIRST_CHILD_BONUS
+        self.largest = division.largest(size)[chosen]
         self.slots = division.branches[chosen] - 1 + waits
         self.base = 2 * (np.cumsum(self.slots) - self.slots)
         self.end = 2 * int(self.slots.sum())

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from medtree_sql.config import FitOptions
-from medtree_sql.training.bins import bin_bits
-from medtree_sql.training.choosing import Choice, Division
+from medtree_sql.training.bins import bin_bits, enough_bits
+from medtree_sql.training.choosing import Choice, Division, has_every_score
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.descent import Descent, Standing
 from medtree_sql.training.grown import Grown, Level
@@ -145,9 +145,12 @@ class Grower:
 
     def _coarsened(self, division: Division) -> Dataset:
         """With the bins that suit the children."""
-        bits = bin_bits(division.children[0].mean())
+        bits, enough = bin_bits(division.children[0].mean()), dict[int, int]()
         # Without a recount, surrogates are sought in these same bins, and there even a weak predictor can win.
-        enough = division.enough_bits if self.postponed.recounts or not self.uses_surrogates else {}
+        if (self.postponed.recounts or not self.uses_surrogates) and not has_every_score(self.data):
+            binned = {grid.index: self.histograms[grid.index] for grid in self.data.grids}
+            levels = self.options.depth - len(self.levels)
+            enough = enough_bits(self.rule.criterion, division.scores.score, binned, levels)
         return self.standing.placed.data.coarsened(lambda grid: min(bits, enough.get(grid.index, bits)))
 
     def _follow(self, descent: Descent, search: StandInSearch, wanted: np.ndarray, marks: np.ndarray) -> Choice:

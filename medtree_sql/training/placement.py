@@ -90,7 +90,8 @@ class Placed:
         return replace(self, relation=relation, scratch=(relation,), in_place=suits_updates and data.can_update)
 
     def counting(self, data: Dataset) -> "Placed":
-        """The same rows as that data, which sums only rows and weights, would read them."""
+        """The same rows, read through that data, summing only rows and weights."""
+        data = data.counting()
         terms = {alias: self.terms[alias] for alias in data.rows.terms}
         return replace(self, data=data, terms=terms, measures=[column for column in self.measures if column in terms])
 

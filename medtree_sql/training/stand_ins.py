@@ -113,7 +113,7 @@ class StandInSearch:
 
     def result(self, placed: Placed, where: Whereabouts) -> list[StandIns]:
         data, binned = self._data, [grid.index for grid in self._data.grids]
-        placed = placed.counting(data.counting())
+        placed = placed.counting(data)
         if self.recounts:
             sizes = dict.fromkeys(binned, recount(placed, where, self._sought.left, self._sought.right, self.consider))
         else:

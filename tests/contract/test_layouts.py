@@ -3,7 +3,6 @@
 import threading
 
 import duckdb
-import pandas as pd
 import pytest
 
 from medtree_sql import MedtreeError, fit
@@ -11,7 +10,7 @@ from medtree_sql.training import fit as fitting
 from medtree_sql.training import profile
 from tests.learning.oracle import FEATURES, measured_table, random_table
 from tests.servers import on
-from tests.support import bin_small_tables
+from tests.support import assert_same, bin_small_tables
 
 OPTIONS = {"target": "y", "features": FEATURES, "by": "site", "key": "id", "max_depth": 2, "cv": 2, "prune": "none"}
 
@@ -32,8 +31,7 @@ def expected(table):
 def test_each_layout_gives_the_same_trees(table, expected, plan, database, monkeypatch):
     monkeypatch.setattr(fitting, "_BATCH_NUMBERS", 1)
     model = fit(database.put(table, "claims"), "claims", **OPTIONS)
-    for name in ("leaves", "pruning_table", "importance"):
-        pd.testing.assert_frame_equal(getattr(model, name), getattr(expected, name), rtol=1e-9)
+    assert_same(model, expected)
 
 
 @pytest.mark.slow
@@ -46,8 +44,7 @@ def test_many_binned_predictors_give_the_same_trees(plan, database, monkeypatch)
         expected = fit(table, **options)
     bin_small_tables(monkeypatch)
     model = fit(database.put(table, "claims"), "claims", **options)
-    for name in ("leaves", "pruning_table", "importance"):
-        pd.testing.assert_frame_equal(getattr(model, name), getattr(expected, name), rtol=1e-9)
+    assert_same(model, expected)
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, MedtreeError])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from medtree_sql import fit
-from medtree_sql.training import bins, candidates, choosing, cohorts, dataset, planting, profile, rows, zoom
+from medtree_sql.training import bins, candidates, cohorts, dataset, grower, planting, profile, rows, zoom
 from medtree_sql.tree.codings import GRID_BITS
 from medtree_sql.tree.search.arcs import Arcs
 from medtree_sql.tree.search.criteria import CLASS_CRITERIA, SquaredError
@@ -16,15 +16,10 @@ from medtree_sql.tree.search.cuts import Cuts
 from medtree_sql.tree.search.histogram import Histogram
 from tests.learning import oracle
 from tests.learning.oracle import FEATURES, measured_table, random_table
-from tests.support import bin_small_tables
+from tests.support import assert_same, bin_small_tables
 
 seeds = st.integers(0, 10**6)
 CODES = 16
-
-
-def assert_same(model, expected):
-    for name in ("leaves", "pruning_table", "importance"):
-        pd.testing.assert_frame_equal(getattr(model, name), getattr(expected, name), rtol=1e-9)
 
 
 @given(seeds, st.sampled_from([("squared_error", 0), ("gini", 2), ("gini", 6), ("entropy", 3), ("twoing", 4)]))
@@ -139,7 +134,7 @@ def test_fewer_bins_for_weak_predictors_change_no_split_or_surrogate(layout, see
 
     with pytest.MonkeyPatch.context() as patch:
         bin_small_tables(patch)
-        patch.setattr(choosing, "enough_bits", enough_bits)
+        patch.setattr(grower, "enough_bits", enough_bits)
         if layout != "copies":
             patch.setattr(planting, "SMALL_TABLE", 0)
             patch.setattr(planting, "SMALL_GROUP", 0)
