@@ -88,8 +88,8 @@ class Candidates:
             starts = np.flatnonzero(is_first)
             sectors = np.bitwise_or.reduceat(own.sectors[node[mine]], starts)
             reached[feature] = int(np.bitwise_or.reduce(sectors))
-            keys = {"p": holders.key[mine[starts]], "pair": pairs + np.arange(len(starts), dtype=np.int32)}
-            tests.append(keys | {"sectors": sectors} | _location(data, feature, len(starts)))
+            test = {"pair": pairs + np.arange(len(starts), dtype=np.int32), "sectors": sectors}
+            tests.append(holders.by_p(holders.key[mine[starts]], test | _location(data, feature, len(starts))))
             base = on_arcs + np.cumsum(arcs.bins) - arcs.bins
             by_node = {"turn": arcs.turn, "length": arcs.length, "coarse": arcs.coarse, "base": base}
             owners.append(

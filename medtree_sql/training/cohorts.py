@@ -48,20 +48,19 @@ class Cohorts(Placed):
 
     def moved(self, move: Move) -> Placed:
         if move.bits * self.lanes + len(self.positions).bit_length() > 62:
-            return self._in_lanes().moved(move)
+            return self.in_lanes().moved(move)
         rule = move.rule_at(self.positions)
         node = move.node[rule]
         if (node < 0).all():
             positions, cohort = distinct_rows(move.base[rule])
-            merged = replace(self, cohort=cohort[self.cohort], positions=positions)
-            return merged._numbered() if len(self.ids) > 2 * len(positions) else merged
+            return replace(self, cohort=cohort[self.cohort], positions=positions)
         content = move.contents()[node]
         # Each cohort's distinct tests, and which of them each of its trees uses.
         twin = (content[:, :, None] == content[:, None, :]).argmax(axis=2)
         is_distinct = (twin == np.arange(self.lanes)) & (node >= 0)
         test = np.take_along_axis(np.cumsum(is_distinct, axis=1) - 1, twin, axis=1)
         if (move.table_bytes[node] * is_distinct)[self.cohort].sum() > _MOST_RULE_BYTES:
-            return self._in_lanes().moved(move)
+            return self.in_lanes().moved(move)
         distinct = np.full(node.shape, -1)
         distinct[is_distinct.nonzero()[0], test[is_distinct]] = node[is_distinct]
         room = 1 << (move.bits * is_distinct.sum(axis=1))
@@ -77,7 +76,7 @@ class Cohorts(Placed):
         moved = replace(cast(Cohorts, moved), ids=ids, cohort=cohort, positions=positions)
         are_few = len(positions) * ROWS_PER_COHORT <= self.rows and len(positions) <= _MOST_COHORTS
         if not are_few:
-            return moved._in_lanes()
+            return moved.in_lanes()
         is_sparse = ids[-1] > (_SPARSE_IDS if self.data.grids else _VERY_SPARSE_IDS)
         return moved._numbered() if moved.in_place and is_sparse else moved
 
@@ -104,13 +103,13 @@ class Cohorts(Placed):
         more, digits = move.short_cut(nodes, "r0", Sql(f"({''.join(terms)})"))
         return columns | more, digits
 
-    def _in_lanes(self) -> Placed:
+    def in_lanes(self) -> Placed:
         positions = self.positions[self.cohort].astype(np.int32)
         lanes = {f"p{lane}": np.ascontiguousarray(column) for lane, column in enumerate(positions.T)}
         uploaded = self.data.session.upload({"id": self.ids, **lanes})
         select = self._joined(uploaded, [Sql(f"m.{lane}") for lane in lanes], self.carried)
         fields = self.data, Sql(f"({select})"), self.lanes, self.terms, self.measures, self.tags
-        return Placed(*fields, (*self.scratch, uploaded), self.rows)
+        return Placed(*fields, (*self.scratch, uploaded), self.rows, last_terms=self.last_terms)
 
     def _joined(self, table: Sql, taken: Sequence[Sql], carried: Sequence[Sql]) -> Sql:
         values = {"table": table, "taken": taken, "carried": carried}
@@ -118,10 +117,13 @@ class Cohorts(Placed):
 
     def holders(self, positions: np.ndarray) -> Holders:
         counts = np.bincount(positions, minlength=self.positions.max() + 1)
-        id, lane = np.nonzero((counts > 0)[self.positions][self.cohort])
-        held = self.positions[self.cohort[id], lane]
-        at = np.argsort(positions, kind="stable")[runs(counts, held)]
-        return Holders(np.repeat(self.ids[id], counts[held]), at, np.repeat(lane.astype(np.int32), counts[held]))
+        patterns, pattern = distinct_rows(np.where((counts > 0)[self.positions], self.positions, -1))
+        (key, lane), pattern = np.nonzero(patterns >= 0), pattern[self.cohort]
+        held = patterns[key, lane]
+        at, ids = np.argsort(positions, kind="stable")[runs(counts, held)], self.ids[np.argsort(pattern, kind="stable")]
+        return Holders(
+            key.repeat(counts[held]), at, lane.astype(np.int32).repeat(counts[held]), ids, np.bincount(pattern)
+        )
 
     def keyed(self, columns: Sequence[Sql]) -> Sql:
         everything = [(Sql("p0 AS p"), Sql("1 = 1"))]

@@ -44,13 +44,6 @@ class Standing:
         """For each position, whether a move must have a rule for it."""
         return (self.node >= 0) | (self.mark >= 0) | self.placed.keeps_finished_rows
 
-    def by_mark(self) -> "Standing":
-        """With one position for each mark."""
-        kept = self.is_needed
-        marks, position = np.unique(self.mark[kept], return_inverse=True)
-        move = Move(self.placed.data, self.position[kept], position, np.full(len(position), -1), [], marks[:0])
-        return Standing(self.placed.moved(move).stored(), np.arange(len(marks)), np.full(len(marks), -1), marks)
-
     def reading(self, data: Dataset) -> "Standing":
         return replace(self, placed=replace(self.placed, data=data))
 

@@ -1,6 +1,7 @@
 """The one grower: every algorithm, group and fold, a level at a time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from medtree_sql.tree.search.histogram import Histogram, ranks
 from medtree_sql.tree.search.id3 import Id3
 from medtree_sql.tree.search.rule import Frontier, SplitRule
 
-# The surrogates of so many levels share one search at the end, unless training rows need them sooner.
+# The surrogates of so many levels share one search, unless training rows need them sooner.
 _POSTPONED_LEVELS = 8
 # With so many binned predictors, summing the weak ones in fewer bins saves more than a recount for surrogates costs.
 GRIDS_WORTH_A_RECOUNT = 6
@@ -68,10 +69,13 @@ class Grower:
         self.noise = np.full(len(groups), 1e-12) if data.classes else slip**2
         is_open = self._may_split(self.stats, 0)
         self.ids = np.flatnonzero(is_open)
-        self.standing = Standing(placed, 2 * roots + 1, ranks(is_open), np.full(count, -1))
+        self.standing = Standing(
+            placed, 2 * roots + 1, ranks(is_open), roots if placed.last_terms else np.full(count, -1)
+        )
         self.histograms = {feature: histogram.of_nodes(self.ids) for feature, histogram in found.items()}
 
-    def grow(self, reached: Callable[[int], None]) -> Grown:
+    def grow(self, reached: Callable[[int], None]) -> tuple[Grown, Standing]:
+        """The trees, and where that leaves the rows."""
         division = None
         if len(self.ids):
             reached(0)
@@ -83,13 +87,17 @@ class Grower:
         while division:
             if division := self._descend(division):
                 reached(len(self.levels))
-        if len(self.postponed.nodes):
-            self.standing = self.standing.by_mark() if self.data.grids else self.standing
-            where = self.standing.of_passed(self.postponed.nodes, self.parent)
-            self.stand_ins += self.postponed.result(self.standing.placed, where)
-        self.standing.placed.drop()
+            if len(self.postponed.nodes) and (not division or len(self.levels) == _POSTPONED_LEVELS):
+                self._find_postponed()
         nodes = self.tree, self.parent, self.depth, self.stats
-        return Grown(self.groups, self.rule, self.levels, self.stand_ins, *nodes, self.roots)
+        return Grown(self.groups, self.rule, self.levels, self.stand_ins, *nodes, self.roots), self.standing
+
+    def _find_postponed(self) -> None:
+        where = self.standing.of_passed(self.postponed.nodes, self.parent)
+        self.stand_ins += self.postponed.result(self.standing.placed, where)
+        self.postponed = StandInSearch(self.data)
+        if not self.standing.placed.last_terms:
+            self.standing = replace(self.standing, mark=np.full(len(self.standing.mark), -1))
 
     def _may_split(self, stats: np.ndarray, depth: int) -> np.ndarray:
         options = self.options
@@ -126,7 +134,8 @@ class Grower:
         wants_stand_ins = (is_main | division.is_partial) & self.uses_surrogates
         goes_on = np.bincount(division.parent, self._may_split(children, depth), len(ids)) > 0
         followed = np.flatnonzero(goes_on | wants_stand_ins)
-        self.levels.append(Level(ids, first_id + division.first_child, division, default))
+        is_sure = ~division.is_partial | waits | (is_main & (division.unplaced[0] == 0))
+        self.levels.append(Level(ids, first_id + division.first_child, division, default, is_sure))
         if not len(followed):
             return None
         standing = self.standing.renumbered(ranks(np.isin(np.arange(len(self.ids)), division.nodes)))
@@ -139,7 +148,7 @@ class Grower:
         rows = children[0, wants_stand_ins[division.parent]].reshape(-1, 2).T
         search.include(Sought(ids[wants_stand_ins], division.feature[wants_stand_ins], is_main[wants_stand_ins], *rows))
         is_marked = wants_stand_ins[division.parent] & (search is self.postponed and bool(self.data.grids))
-        marks = np.where(is_marked, first_id + np.arange(len(parent)), -1)
+        marks = np.where(is_marked | bool(standing.placed.last_terms), first_id + np.arange(len(parent)), -1)
         choice = self._follow(descent, search, np.flatnonzero(wants_stand_ins[followed]), marks)
         return self._division(choice) if len(self.ids) else None
 

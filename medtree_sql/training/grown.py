@@ -20,6 +20,7 @@ class Level:
     first_child: np.ndarray
     division: Division
     default: np.ndarray
+    is_sure: np.ndarray  # growth sent each of the node's rows, even a held-out one, where the finished tree does
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,16 @@ class Grown:
     @cached_property
     def branches(self) -> np.ndarray:
         return np.bincount(self.parent[self.parent >= 0], minlength=len(self.parent))
+
+    @cached_property
+    def surely_reached(self) -> np.ndarray:
+        """For each node, the deepest node that the rows which growth brought to it also reach in the finished tree."""
+        reached = np.arange(len(self.parent))
+        for level in self.levels:
+            split, above = level.division.parent, reached[level.ids]
+            unsure = np.flatnonzero(~(level.is_sure & (above == level.ids))[split])
+            reached[level.first_child[0] + unsure] = above[split[unsure]]
+        return reached
 
 
 def ancestry(parent: np.ndarray, node: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -1,19 +1,23 @@
 """The last pass: each row goes down its group's main tree, and down the tree that did not see it."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from medtree_sql.db.session import Arrays
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.dataset import Dataset
+from medtree_sql.training.descent import Standing
 from medtree_sql.training.grown import Grown
+from medtree_sql.training.lookups import choice
 from medtree_sql.training.moves import Move
 from medtree_sql.training.placement import Placed
 from medtree_sql.training.planting import upload_roots
 from medtree_sql.training.queries import names, stacked, summed, sums_query
 from medtree_sql.training.rows import Rows
 from medtree_sql.training.stand_ins import by_rank
+from medtree_sql.tree.codings import Splits
 
 _MOVES_PER_STATEMENT = 8
 # Where a group's leaves vary this little beside its distance from the centre, sums of powers lose too many digits.
@@ -37,8 +41,27 @@ class Outcomes:
         return Outcomes(node, held, stacked([part.sums for part in parts]))
 
 
-def outcomes(data: Dataset, grown: Grown) -> Outcomes:
-    found = _measure(data, grown, replace(data.rows, relation=data.coded), np.arange(len(grown.groups)))
+class Start(NamedTuple):
+    """Rows with the tag `held`, and the node at each of their positions."""
+
+    placed: Placed
+    position: np.ndarray
+    node: np.ndarray
+
+
+def outcomes(data: Dataset, grown: Grown, standing: Standing) -> Outcomes:
+    """`standing` is where growth left the rows. Their scratch tables are freed."""
+    coded, places = replace(data.rows, relation=data.coded), np.arange(len(grown.groups))
+    if standing.placed.last_terms:
+        placed = standing.placed.in_lanes()
+        parts = [_measure(grown, _resumed(data, grown, placed, standing, held), data.rows.centre) for held in (0, 1)]
+        placed.drop()
+        if data.roles.test:
+            parts.append(_measure(grown, _at_roots(data, grown, coded, places, only_test=True), data.rows.centre))
+        found = Outcomes.then(*parts)
+    else:
+        standing.placed.drop()
+        found = _measure(grown, _at_roots(data, grown, coded, places), data.rows.centre)
     if data.classes:
         return found
     group, sums, count = grown.tree[found.node] // data.trees, found.sums, len(grown.groups)
@@ -50,75 +73,106 @@ def outcomes(data: Dataset, grown: Grown) -> Outcomes:
     centres = np.zeros(len(grown.tree))
     centres[found.node] = sums["centre"] + sums["y1"] / sums["w"]
     original, rows = data.uncompressed()
-    again = _measure(original, grown, rows, np.flatnonzero(is_frail), centres)
+    again = _measure(grown, _at_roots(original, grown, rows, np.flatnonzero(is_frail)), centres)
     return found.select(~is_frail[group]).then(again)
 
 
-def _measure(
-    data: Dataset, grown: Grown, rows: Rows, places: np.ndarray, centres: np.ndarray | None = None
-) -> Outcomes:
-    session, folds = data.session, range(1, max(data.census.folds, 1) + 1)
+def _resumed(data: Dataset, grown: Grown, placed: Placed, standing: Standing, held: int) -> Start:
+    """Each training row where growth left it, in its main tree or in the tree that did not see it."""
+    assert placed.last_terms
+    position = choice("fold", {fold: f"p{fold}" for fold in range(1, placed.lanes)}) if held else "p0"
+    lanes = [(Sql(f"{position} AS p0, {held} AS held"), Sql("1 = 1"))]
+    select = render("train/lanes", data.dialect, placed=placed.relation, lanes=lanes, carried=placed.carried)
+    resumed = Placed(data, Sql(f"({select})"), 1, placed.last_terms, placed.measures, [*placed.tags, *names("held")])
+    chosen = (grown.tree[standing.mark] % data.trees > 0) == held
+    return Start(resumed, standing.position[chosen], grown.surely_reached[standing.mark[chosen]])
+
+
+def _at_roots(data: Dataset, grown: Grown, rows: Rows, places: np.ndarray, only_test: bool = False) -> Start:
+    folds = range(0) if only_test else range(1, max(data.census.folds, 1) + 1)
     visits = [(0, 0, 1), *((fold, 0, 0) for fold in folds), *((fold, fold, 1) for fold in folds if data.trees > 1)]
     scratch = (
         upload_roots(data, grown.groups[places], places),
-        session.upload(dict(zip(("fold", "t", "held"), np.array(visits, np.int32).T.copy(), strict=True))),
+        data.session.upload(dict(zip(("fold", "t", "held"), np.array(visits, np.int32).T.copy(), strict=True))),
     )
     values = {"coded": rows.relation, "roots": scratch[0], "visits": scratch[1], "carried": [*data.keys, *rows.columns]}
     select = render("train/plant_outcomes", data.dialect, **values)
-    placed = Placed(data, Sql(f"({select})"), 1, rows.terms, rows.columns, names("held"), scratch)
-    node = np.arange(len(grown.groups) * data.trees)  # of each position
-    position, ended = node, list[Outcomes]()
-    for depth in range(len(grown.levels)):
-        if depth and depth % _MOVES_PER_STATEMENT == 0:
+    roots = np.arange(0, len(grown.groups) * data.trees, data.trees if only_test else 1)
+    return Start(Placed(data, Sql(f"({select})"), 1, rows.terms, rows.columns, names("held"), scratch), roots, roots)
+
+
+def _measure(grown: Grown, start: Start, centre: float | np.ndarray) -> Outcomes:
+    """`centre` is what the rows' target is measured from, or else by node, what it is to be measured from."""
+    (placed, position, node), ended = start, list[Outcomes]()
+    goes_on, moves = grown.branches[node] > 0, 0
+    while goes_on.any():
+        if moves and moves % _MOVES_PER_STATEMENT == 0:
             # Rows that have ended are summed now. With no rule for them, they drop out.
-            placed, goes_on = placed.copied(suits_updates=False), np.isin(node, grown.levels[depth].ids)
-            found = _sums(placed, node, rows, centres)
-            ended.append(found.select(~np.isin(found.node, grown.levels[depth].ids)))
-            position, node = position[goes_on], node[goes_on]
-        move, node = _move(data, grown, depth, position, node)
-        placed, position = placed.moved(move), np.arange(len(node))
-    found = _sums(placed, node, rows, centres).then(*ended)
+            placed = placed.copied(suits_updates=False)
+            if not goes_on.all():
+                ended.append(_sums(placed, position[~goes_on], node[~goes_on], centre))
+            position, node, goes_on = position[goes_on], node[goes_on], goes_on[goes_on]
+        move, node, goes_on = _move(placed.data, grown, position, node, goes_on)
+        placed, position, moves = placed.moved(move), np.arange(len(node)), moves + 1
+    found = _sums(placed, position, node, centre).then(*ended)
     placed.drop()
     return found
 
 
-def _sums(placed: Placed, node: np.ndarray, rows: Rows, centres: np.ndarray | None) -> Outcomes:
-    """`node` is that of each position."""
+def _sums(placed: Placed, position: np.ndarray, node: np.ndarray, centre: float | np.ndarray) -> Outcomes:
+    """Of the rows at these positions, which stand for these nodes."""
     data, session, scratch = placed.data, placed.data.session, list[Sql]()
     relation = placed.relation
-    if centres is not None:
-        uploaded = session.upload({"p": np.arange(len(node), dtype=np.int32), "centre": centres[node]})
-        carried = [column for column in (*rows.columns, *placed.tags) if column != "y"]
+    if isinstance(centre, np.ndarray):
+        scratch.append(session.upload({"p": position.astype(np.int32), "centre": centre[node]}))
+        carried = [column for column in placed.carried if column != "y"]
         relation = Sql(
-            f"({render('train/recentred', data.dialect, placed=relation, centres=uploaded, carried=carried)})"
+            f"({render('train/recentred', data.dialect, placed=relation, centres=scratch[0], carried=carried)})"
         )
-        scratch.append(uploaded)
     keys = names("p0", "held", *["c"] * bool(data.classes))
-    fetched = session.arrays(sums_query(session, relation, keys, summed(rows.terms)))
+    fetched = session.arrays(sums_query(session, relation, keys, summed(placed.terms)))
     session.drop(*scratch)
+    at = fetched["p0"].astype(np.intp)
+    node_at = np.full(max(position.max(), at.max(initial=0)) + 1, -1)
+    node_at[position] = node
     # In a fixed order, so that what is added up from them comes out the same each time.
     order = np.lexsort([fetched[key] for key in reversed(keys)])
-    sums = {name: column[order].astype(float) for name, column in fetched.items()}
-    ends = node[sums.pop("p0").astype(np.intp)]
+    order = order[node_at[at[order]] >= 0]
+    sums, ends = (
+        {name: column[order].astype(float) for name, column in fetched.items() if name != "p0"},
+        node_at[at[order]],
+    )
     sums.setdefault("w", sums["n"])
-    sums["centre"] = np.full(len(ends), rows.centre) if centres is None else centres[ends]
+    sums["centre"] = centre[ends] if isinstance(centre, np.ndarray) else np.full(len(ends), centre)
     return Outcomes(ends, sums.pop("held") > 0, sums)
 
 
-def _move(data: Dataset, grown: Grown, depth: int, position: np.ndarray, node: np.ndarray) -> tuple[Move, np.ndarray]:
-    """One level's move from positions that stand for these nodes, and the nodes that the new positions stand for."""
-    level = grown.levels[depth]
-    number = np.full(len(grown.tree), -1)
-    number[level.ids] = np.arange(len(level.ids))
-    splitting = number[node]
-    branches = np.append(level.division.branches, 0)[splitting]
+def _move(
+    data: Dataset, grown: Grown, position: np.ndarray, node: np.ndarray, goes_on: np.ndarray
+) -> tuple[Move, np.ndarray, np.ndarray]:
+    """One step down from nodes of any depths. Also the new positions' nodes, and whether rows go on from there."""
+    ids = np.unique(node[goes_on])
+    number, (first_child, default, is_partial) = np.full(len(grown.tree), -1), np.zeros((3, len(ids)), np.intp)
+    number[ids], splits = np.arange(len(ids)), list[Splits]()
+    for level in (grown.levels[depth] for depth in np.unique(grown.depth[ids]).tolist()):
+        own = number[level.ids]
+        for by_id, of_level in (
+            (first_child, level.first_child),
+            (default, level.default),
+            (is_partial, level.division.is_partial),
+        ):
+            by_id[own[own >= 0]] = of_level[own >= 0]
+        splits += (batch.renumbered(own) for batch in level.division.splits)
+    splitting = np.where(goes_on, number[node], -1)
+    branches = grown.branches[node] * goes_on
     # After a node's children comes a position for the node itself, if rows can end there.
-    widths = branches + ((splitting < 0) | (not grown.rule.follows_majority))
+    widths = branches + (~goes_on | (not grown.rule.follows_majority))
     base = np.cumsum(widths) - widths
     origin = np.repeat(np.arange(len(node)), widths)
     branch = np.arange(len(origin)) - base[origin]
-    onward = np.where(branch < branches[origin], level.first_child[splitting[origin]] + branch, node[origin])
-    unplaced = level.default if grown.rule.follows_majority else level.division.branches
-    number[level.ids[~level.division.is_partial]] = -1
-    tests = [level.division.splits, *by_rank(grown.stand_ins, number)]
-    return Move(data, position, base, splitting, tests, unplaced), onward
+    is_child = branch < branches[origin]
+    onward = np.where(is_child, first_child[splitting[origin]] + branch, node[origin])
+    unplaced = default if grown.rule.follows_majority else grown.branches[ids]
+    number[ids[is_partial == 0]] = -1
+    move = Move(data, position, base, splitting, [splits, *by_rank(grown.stand_ins, number)], unplaced)
+    return move, onward, is_child & (grown.branches[onward] > 0)

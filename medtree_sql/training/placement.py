@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from medtree_sql.db.session import Arrays
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.histograms import Tally, histograms
 from medtree_sql.training.moves import Columns, Move
 from medtree_sql.training.queries import names
-from medtree_sql.tree.search.histogram import Histogram
+from medtree_sql.tree.search.histogram import Histogram, runs
 
 # Setting a column in place costs about twice as much as copying it.
 CARRIED_WORTH_AN_UPDATE = 4
@@ -23,9 +24,16 @@ Take = Callable[[int, Histogram], None]
 class Holders(NamedTuple):
     """Where to find the rows that stand at some positions, which may repeat. Entries are sorted by `key`."""
 
-    key: np.ndarray  # the rows' `p` in `Placed.keyed`
+    key: np.ndarray  # a number for rows that stand alike
     at: np.ndarray  # which of the positions they stand at
     lane: np.ndarray  # the fold whose rows do not count there, or 0
+    p: np.ndarray  # the rows' `p` in `Placed.keyed`, in order of their keys
+    counts: np.ndarray  # how many of those each key has
+
+    def by_p(self, key: np.ndarray, columns: Arrays) -> Arrays:
+        """Columns that go with these keys, as a table to join to the rows."""
+        repeated = {name: values.repeat(self.counts[key]) for name, values in columns.items()}
+        return {"p": self.p[runs(self.counts, key)]} | repeated
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,8 @@ class Placed:
     scratch: tuple[Sql, ...] = ()
     rows: int = 0  # about how many the relation has
     in_place: bool = False  # the relation is a scratch table whose positions each move overwrites
+    # All that the last pass sums, if the tags carry the rest of what it reads. It then starts where growth has ended.
+    last_terms: dict[Sql, Sql] | None = None
 
     @property
     def carried(self) -> list[Sql]:
@@ -99,8 +109,11 @@ class Placed:
         self.data.session.drop(*self.scratch)
 
     def holders(self, positions: np.ndarray) -> Holders:
-        order = np.argsort(positions)
-        return Holders(positions[order].astype(np.int32), order, np.zeros(len(order), np.int32))
+        order, p = np.argsort(positions), np.arange(positions.max() + 1, dtype=np.int32)
+        return Holders(positions[order], order, np.zeros(len(order), np.int32), p, np.ones(len(p), np.intp))
+
+    def in_lanes(self) -> "Placed":
+        return self
 
     def keyed(self, columns: Sequence[Sql]) -> Sql:
         """A SELECT of a key `p` and the columns."""

@@ -36,21 +36,34 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
         sums = {alias: alias for alias in terms}
         return Placed(data, Sql(f"({select})"), 1, sums, list(sums), [], (roots, trees), rows).stored()
     measures = list(terms) if data.rows.compressed else [column for column in data.rows.columns if column != "paid"]
-    tags, places = names("fold") * (data.trees > 1), np.arange(len(groups))
-    has_twins = _twins(data, groups) > TWINS_WORTH_SUMMING
-    placed = Placed(data, data.coded, data.trees, terms, measures, tags, rows=rows, in_place=True)
+    fold, last_terms = (names("fold"), data.rows.terms) if data.trees > 1 else ([], None)
+    tags = [*fold, *(column for column in data.rows.columns if last_terms and column not in measures)]
+    has_twins, places = _twins(data, groups) > TWINS_WORTH_SUMMING, np.arange(len(groups))
+    placed = Placed(data, data.coded, data.trees, terms, measures, tags, (), rows, True, last_terms)
     if has_twins or not (data.trees > 1 and data.can_update and len(groups) == len(data.census.rows)):
         roots = upload_roots(data, groups, places)
         start = dialect.bigint(Sql("roots.place")) if data.trees > 1 else Sql("2 * roots.place + 1")
         select = render("train/plant", dialect, coded=data.coded, roots=roots, start=start, carried=placed.carried)
         placed = replace(placed, relation=Sql(f"({select})"), scratch=(roots,), in_place=False)
     if has_twins:
-        select = compressed(session, placed.relation, [*names("p0"), *data.keys, *tags], terms)
-        placed = replace(placed, relation=Sql(f"({select})"), terms={name: name for name in terms}, measures=[*terms])
+        placed = _with_twins_summed(placed, fold)
     if data.trees == 1:
         return placed.stored() if has_twins else placed
     positions = 2 * np.arange(len(groups) * data.trees).reshape(-1, data.trees) + 1
     return Cohorts(**vars(placed), ids=places, cohort=places, positions=positions).stored()
+
+
+def _with_twins_summed(placed: Placed, fold: list[Sql]) -> Placed:
+    terms, every = placed.terms, placed.last_terms or placed.terms
+    select = compressed(placed.data.session, placed.relation, [*names("p0"), *placed.data.keys, *fold], every)
+    return replace(
+        placed,
+        relation=Sql(f"({select})"),
+        terms={alias: alias for alias in terms},
+        measures=[*terms],
+        tags=[*fold, *(alias for alias in every if alias not in terms)],
+        last_terms=placed.last_terms and {alias: alias for alias in every},
+    )
 
 
 def _suits_copies(data: Dataset, groups: np.ndarray, rows: int) -> bool:

@@ -61,7 +61,8 @@ def _count(placed: Placed, where: Whereabouts, number: np.ndarray, bits: int, ta
         take(feature, sided.gathered(children, children >> 1, count))
 
     holders = placed.holders(positions)
-    held = data.session.upload({"p": holders.key, "slot": slot[holders.at].astype(np.int32), "lane": holders.lane})
+    slots_held = {"slot": slot[holders.at].astype(np.int32), "lane": holders.lane}
+    held = data.session.upload(holders.by_p(holders.key, slots_held))
     carried, by_fold = [*data.words, *placed.measures], bool(holders.lane.any())
     scanned = placed.keyed([*carried, *names("fold") * by_fold])
     rows = render("train/held", data.dialect, scanned=scanned, held=held, carried=carried, by_fold=by_fold)
