@@ -4,7 +4,19 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from medtree_sql.training import bins, cohorts, dataset, fit, grower, outcomes, placement, planting, profile, rows, zoom
+from medtree_sql.training import (
+    batches,
+    bins,
+    cohorts,
+    dataset,
+    grower,
+    outcomes,
+    placement,
+    planting,
+    profile,
+    rows,
+    zoom,
+)
 from medtree_sql.tree.search import histogram
 from tests.support import missing
 
@@ -45,7 +57,7 @@ def plan(request, monkeypatch):
         monkeypatch.setattr(bins, "BINS_PER_ROOT", 0.8)
         monkeypatch.setattr(outcomes, "_MOVES_PER_STATEMENT", 2)
         monkeypatch.setattr(histogram, "_BLOCK", 25)
-        monkeypatch.setattr(fit, "_BATCH_NUMBERS", 8_000)
+        monkeypatch.setattr(batches, "BATCH_NUMBERS", 8_000)
     if request.param.startswith("in "):
         monkeypatch.setattr(zoom, "ROWS_WORTH_SHARPENING", 40)
         monkeypatch.setattr(zoom, "CROWDED_BIN", 2)

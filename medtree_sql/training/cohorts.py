@@ -26,6 +26,7 @@ _MOST_RULE_BYTES = 20_000_000
 _FEW_BUCKETS = 256
 _BUCKETS_PER_SLOT = 1.5
 _NESTED_TESTS = 6
+_FEW_MOVING = 0.8  # of the cohorts
 # Ids that range wider than this are numbered afresh: if bins are looked into by many joins, and otherwise.
 _SPARSE_IDS = 30_000
 _VERY_SPARSE_IDS = 300_000
@@ -63,14 +64,19 @@ class Cohorts(Placed):
             return self.in_lanes().moved(move)
         distinct = np.full(node.shape, -1)
         distinct[is_distinct.nonzero()[0], test[is_distinct]] = node[is_distinct]
-        room = 1 << (move.bits * is_distinct.sum(axis=1))
-        base = np.cumsum(room) - room
+        has_test = is_distinct.any(axis=1)
+        # Where few rows move, the others keep their ids, and an update passes them over.
+        stays = ~has_test[self.cohort] & (self.in_place and has_test.mean() < _FEW_MOVING)
+        room = (1 << (move.bits * is_distinct.sum(axis=1))) * (has_test | (not stays.any()))
+        first = self.ids[stays].max(initial=-1) + 1
+        base = first + np.cumsum(room) - room
         columns, outcome = self._digits(move, distinct[self.cohort])
-        moved = self._ruled({"p": self.ids, "base": base[self.cohort]} | columns, [outcome]).stored()
+        rules = {"p": self.ids, "base": np.where(stays, self.ids, base[self.cohort])} | columns
+        moved = self._ruled(rules, [outcome], np.flatnonzero(~stays) if stays.any() else None).stored()
         session = self.data.session
-        ids = np.sort(session.arrays(sums_query(session, moved.relation, names("p0"), {}, "p0 >= 0"))["p0"])
-        ids = ids.astype(np.int64)
-        old = np.searchsorted(base, ids, side="right") - 1
+        new = np.sort(session.arrays(sums_query(session, moved.relation, names("p0"), {}, f"p0 >= {first}"))["p0"])
+        ids = np.concatenate([self.ids[stays], new.astype(np.int64)])
+        old = np.concatenate([self.cohort[stays], np.searchsorted(base, new, side="right") - 1])
         outcomes = ((ids - base[old])[:, None] >> (move.bits * np.maximum(test[old], 0))) & ((1 << move.bits) - 1)
         positions, cohort = distinct_rows(move.base[rule[old]] + outcomes.astype(np.int32) * (node[old] >= 0))
         moved = replace(cast(Cohorts, moved), ids=ids, cohort=cohort, positions=positions)

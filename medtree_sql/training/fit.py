@@ -14,7 +14,7 @@ from medtree_sql.db.source import Source
 from medtree_sql.errors import listed
 from medtree_sql.notes import note
 from medtree_sql.training.assembly import Assembly
-from medtree_sql.training.bins import bin_bits
+from medtree_sql.training.batches import in_batches
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.grower import Grower
 from medtree_sql.training.grown import Grown
@@ -28,8 +28,6 @@ from medtree_sql.tree.forest import Forest, Origin
 from medtree_sql.tree.losses import Losses
 from medtree_sql.tree.nodes import Tree
 
-# Groups are grown in batches whose histograms hold about this many numbers, however many groups there are.
-_BATCH_NUMBERS = 20_000_000
 _READING = 0.25  # of the progress bar
 Result = TypeVar("Result")
 
@@ -71,10 +69,10 @@ def fit_forest(source: Source, options: FitOptions, progress: Progress = unwatch
 
 
 def grow_groups(data: Dataset, finish: Callable[[Batch], list[Result]], progress: Progress) -> list[Result]:
-    """What `finish` makes of every group's grown, measured and pruned trees. It frees the data's scratch tables."""
+    """What `finish` makes of each group's grown, measured and pruned trees. It frees the data's scratch tables."""
     options, classes = data.roles.options, data.census.classes
     losses = Losses.of(options, classes.levels) if classes else None
-    batches = _batches(data)
+    batches = in_batches(data)
     done = np.zeros(len(batches))
     if data.is_large:
         keep_freed_arrays()
@@ -95,17 +93,8 @@ def grow_groups(data: Dataset, finish: Callable[[Batch], list[Result]], progress
 
     results = data.session.overlapped(grow, len(batches), lasting=data.is_large)
     data.drop()
-    return [result for batch in results for result in batch]
-
-
-def _batches(data: Dataset) -> list[np.ndarray]:
-    options, rows = data.roles.options, data.census.rows
-    widest = 2.0**options.depth if options.family == "cart" else np.inf
-    nodes = np.maximum(np.minimum(widest / 2, rows / max(options.split_rows, 2 * options.leaf_rows)), 1)
-    codings = data.coarsened(lambda _: bin_bits(rows.mean() / nodes.mean())).codings
-    entries = sum(np.minimum(rows, nodes * coding.size) for coding in codings)
-    numbers = np.cumsum(entries * data.trees * (len(data.growth_sums) + data.classes + 2))
-    return np.split(np.arange(len(rows)), np.flatnonzero(np.diff(numbers // _BATCH_NUMBERS)) + 1)
+    by_group = [result for batch in results for result in batch]
+    return [by_group[at] for at in np.argsort(np.concatenate(batches)).tolist()]
 
 
 def _notes(trees: list[Tree], options: FitOptions, has_classes: bool) -> Iterator[str]:

@@ -6,8 +6,7 @@ import duckdb
 import pytest
 
 from medtree_sql import MedtreeError, fit
-from medtree_sql.training import fit as fitting
-from medtree_sql.training import profile
+from medtree_sql.training import batches, profile
 from tests.learning.oracle import FEATURES, measured_table, random_table
 from tests.servers import on
 from tests.support import assert_same, bin_small_tables
@@ -29,7 +28,7 @@ def expected(table):
 @pytest.mark.parametrize("plan", ["in cohorts", "in lanes"], indirect=True)
 @on("postgresql", "mariadb", "mysql", "sqlite")
 def test_each_layout_gives_the_same_trees(table, expected, plan, database, monkeypatch):
-    monkeypatch.setattr(fitting, "_BATCH_NUMBERS", 1)
+    monkeypatch.setattr(batches, "BATCH_NUMBERS", 1)
     model = fit(database.put(table, "claims"), "claims", **OPTIONS)
     assert_same(model, expected)
 
@@ -53,7 +52,7 @@ def test_a_failure_in_one_batch_stops_the_other_and_leaves_nothing(table, monkey
         if step == "Growing level 2":
             raise failure
 
-    monkeypatch.setattr(fitting, "_BATCH_NUMBERS", 1)
+    monkeypatch.setattr(batches, "BATCH_NUMBERS", 1)
     with duckdb.connect() as connection:
         connection.from_df(table).create("claims")
         with pytest.raises(failure):
