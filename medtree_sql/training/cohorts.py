@@ -161,8 +161,14 @@ class Cohorts(Placed):
         def add_up(feature: int, buckets: Histogram, held_out: Histogram | None = None) -> None:
             take(feature, buckets.gathered(bucket, slot, slots, held_out))
 
-        uploaded = session.upload(columns)
-        taken = [Sql(f"{value} AS slot{number}") for number, value in enumerate(tallies)]
-        tally = Tally(self._joined(uploaded, taken, self._summed), list(tallies.values()), False)
+        if len(self.ids) == len(active) == len(tallies) == 1 and lane.any():
+            # At the roots of one group, the table's own folds are the buckets.
+            own, scratch = [(Sql("fold AS slot0"), Sql(f"p0 = {self.ids[0]}"))], []
+            rows = render("train/lanes", self.data.dialect, placed=self.relation, lanes=own, carried=self._summed)
+            tally = Tally(rows, [lanes], np.inf)
+        else:
+            scratch = [session.upload(columns)]
+            taken = [Sql(f"{value} AS slot{number}") for number, value in enumerate(tallies)]
+            tally = Tally(self._joined(scratch[0], taken, self._summed), list(tallies.values()))
         histograms(self.data, tally, self.terms, self.measures, add_up)
-        session.drop(uploaded)
+        session.drop(*scratch)

@@ -16,13 +16,12 @@ from medtree_sql.tree.search.histogram import Histogram, sums_at
 _PACKS_PER_QUERY = 24
 # On a large table, Python works on one query's sums while the database answers the next.
 _PACKS_PER_OVERLAPPED_QUERY = 3
-_PACKS_WORTH_A_COPY = 4
 
 
 class Tally(NamedTuple):
     rows: Sql  # selects slot0, slot1, ..., with words, measures and class. A later slot is negative to skip the row.
     slots: list[int]  # how many there are of each
-    is_cheap: bool  # to read again
+    reads: float = 1  # so many cost no more than a copy
 
 
 def histograms(
@@ -38,7 +37,7 @@ def histograms(
     select = render(
         "train/based", dialect, rows=tally.rows, cast=dialect.integer if is_narrow else dialect.bigint, **values
     )
-    most_reads = _PACKS_PER_QUERY if named_once else _PACKS_WORTH_A_COPY if tally.is_cheap else 1
+    most_reads = _PACKS_PER_QUERY if named_once else tally.reads
     based = data.session.store(select) if len(packs) * len(kinds) > most_reads else Sql(f"({select})")
     step = _PACKS_PER_OVERLAPPED_QUERY if data.can_update and data.is_large else _PACKS_PER_QUERY
 

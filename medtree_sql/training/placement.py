@@ -16,6 +16,7 @@ from medtree_sql.tree.search.histogram import Histogram, runs
 
 # Setting a column in place costs about twice as much as copying it.
 CARRIED_WORTH_AN_UPDATE = 4
+_READS_WORTH_A_COPY = 4
 _RULE_CELLS_PER_ROW = 3
 _FEW_RULE_CELLS = 10_000
 Take = Callable[[int, Histogram], None]
@@ -133,7 +134,8 @@ class Placed:
 
     def histograms(self, slots: int, take: Take, mask: int = 1) -> None:
         """Hand on each predictor's sums by slot and code, at the positions that have all the bits of `mask` set."""
-        tally = Tally(self._in_training("p{} >> 1 AS slot0", self._summed, mask), [slots], self.is_table)
+        rows = self._in_training("p{} >> 1 AS slot0", self._summed, mask)
+        tally = Tally(rows, [slots], _READS_WORTH_A_COPY if self.is_table else 1)
         histograms(self.data, tally, self.terms, self.measures, take)
 
     @property

@@ -70,7 +70,7 @@ class Coder:
 class Profiler:
     def __init__(self, reader: Reader, rows: Rows, census: Census, coder: Coder, group: Sql) -> None:
         self.session, self.dialect, self.roles = reader.source.session, reader.dialect, reader.roles
-        self.rows, self.census, self.coder, self.group = rows, census, coder, group
+        self.reader, self.rows, self.census, self.coder, self.group = reader, rows, census, coder, group
 
     def codings(self) -> list[tuple[Coding, Sql]]:
         """Each predictor's coding, and its code as an expression over the rows `r`."""
@@ -122,7 +122,8 @@ class Profiler:
             )
         number = self.dialect.double(column)
         if self.rows.values_seen.get(Sql(f"x{index}"), 0) <= MOST_VALUES:
-            values = tuple(sorted(distinct_values(self.session, self.rows.relation, number, MOST_VALUES)))
+            relation, own = self.reader.values_of(self.rows, index)
+            values = tuple(sorted(distinct_values(self.session, relation, self.dialect.double(own), MOST_VALUES)))
             if len(values) <= MOST_VALUES:
                 return Values(index, feature, nullable, np.array(values)), self.coder.listed(
                     number, values, first, nullable
@@ -130,7 +131,7 @@ class Profiler:
         return None
 
     def _listing(self, index: int, feature: Feature) -> Listing:
-        values = distinct_values(self.session, self.rows.relation, Sql(f"x{index}"), limits.MAX_LEVELS)
+        values = distinct_values(self.session, *self.reader.values_of(self.rows, index), limits.MAX_LEVELS)
         if len(values) > limits.MAX_LEVELS:
             raise MedtreeError(
                 f"The predictor {feature.name!r} has more than {limits.MAX_LEVELS:,} codes, which is the limit. "

@@ -66,5 +66,5 @@ def _count(placed: Placed, where: Whereabouts, number: np.ndarray, bits: int, ta
     carried, by_fold = [*data.words, *placed.measures], bool(holders.lane.any())
     scanned = placed.keyed([*carried, *names("fold") * by_fold])
     rows = render("train/held", data.dialect, scanned=scanned, held=held, carried=carried, by_fold=by_fold)
-    histograms(data, Tally(rows, [len(slots)], False), placed.terms, placed.measures, add_up)
+    histograms(data, Tally(rows, [len(slots)]), placed.terms, placed.measures, add_up)
     data.session.drop(held)

@@ -84,6 +84,13 @@ class Reader:
             reasons += [Reason(f"{self.keys[Sql(alias)]} IS NULL", note("null", name=column.name))] if column else []
         return reasons
 
+    def values_of(self, rows: Rows, index: int) -> tuple[Sql, Sql]:
+        """A relation with every value that a predictor has in the rows, and its column there."""
+        if rows.compressed or not self.dialect.columnar:
+            return rows.relation, Sql(f"x{index}")
+        # The rows are a subquery of every column, which takes longer to plan than one column takes to read.
+        return source_rows(self.source, self.roles.options.where, [self._read[index]]), Sql("c0")
+
     def row_hash(self) -> Sql:
         return row_hash(self.source, self.roles.key, self._read)
 
