@@ -40,6 +40,7 @@ class Batch:
     verdicts: list[Verdict]
 
 
+@collector_paused()
 def fit_forest(source: Source, options: FitOptions, progress: Progress = unwatched) -> Forest:
     progress("Reading the table", 0.0)
     roles = resolve_roles(source, options)
@@ -49,8 +50,7 @@ def fit_forest(source: Source, options: FitOptions, progress: Progress = unwatch
         assembly = Assembly(data, batch.grown, batch.risks, batch.alpha)
         return [assembly.tree(place, verdict) for place, verdict in enumerate(batch.verdicts)]
 
-    with collector_paused():
-        trees = grow_groups(data, assemble, progress)
+    trees = grow_groups(data, assemble, progress)
     now = datetime.now(UTC).isoformat(timespec="seconds")
     named = {column.name for column in (roles.target, roles.by, *roles.features) if column}
     return Forest(

@@ -13,6 +13,7 @@ from medtree_sql.training.descent import Descent, Standing
 from medtree_sql.training.grown import Grown, Level
 from medtree_sql.training.planting import plant
 from medtree_sql.training.stand_ins import Sought, StandIns, StandInSearch, by_rank
+from medtree_sql.training.strays import has_strays
 from medtree_sql.training.zoom import Histograms
 from medtree_sql.tree.losses import Losses
 from medtree_sql.tree.search.cart import Cart
@@ -24,7 +25,7 @@ from medtree_sql.tree.search.rule import Frontier, SplitRule
 # The surrogates of so many levels share one search, unless training rows need them sooner.
 _POSTPONED_LEVELS = 8
 # With so many binned predictors, summing the weak ones in fewer bins saves more than a recount for surrogates costs.
-GRIDS_WORTH_A_RECOUNT = 6
+GRIDS_WORTH_A_RECOUNT = 3
 
 
 def split_rule(options: FitOptions, classes: int, trees: int) -> SplitRule:
@@ -129,16 +130,19 @@ class Grower:
         waits = bool(self.uses_surrogates and division.unplaced[0].any())
         if not waits:
             children[:, division.first_child + default] += division.unplaced
+        standing = self.standing.renumbered(ranks(np.isin(np.arange(len(self.ids)), division.nodes)))
+        goes_on = np.bincount(division.parent, self._may_split(children, depth), len(ids)) > 0
         # A main tree keeps surrogates everywhere; a fold's tree, only where its split may not place a row.
         is_main = self.tree[ids] % self.data.trees == 0
-        wants_stand_ins = (is_main | division.is_partial) & self.uses_surrogates
-        goes_on = np.bincount(division.parent, self._may_split(children, depth), len(ids)) > 0
+        needs_stand_ins = division.is_partial & ~is_main & self.uses_surrogates
+        if not (waits or goes_on.any()):
+            needs_stand_ins = has_strays(standing, division, needs_stand_ins)
+        wants_stand_ins = needs_stand_ins | (is_main & self.uses_surrogates)
         followed = np.flatnonzero(goes_on | wants_stand_ins)
         is_sure = ~division.is_partial | waits | (is_main & (division.unplaced[0] == 0))
         self.levels.append(Level(ids, first_id + division.first_child, division, default, is_sure))
         if not len(followed):
             return None
-        standing = self.standing.renumbered(ranks(np.isin(np.arange(len(self.ids)), division.nodes)))
         search = StandInSearch(self.data) if waits or depth > _POSTPONED_LEVELS else self.postponed
         if goes_on.any():
             standing = standing.reading(self._coarsened(division))

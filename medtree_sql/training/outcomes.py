@@ -10,7 +10,6 @@ from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.descent import Standing
 from medtree_sql.training.grown import Grown
-from medtree_sql.training.lookups import choice
 from medtree_sql.training.moves import Move
 from medtree_sql.training.placement import Placed
 from medtree_sql.training.planting import upload_roots
@@ -53,8 +52,8 @@ def outcomes(data: Dataset, grown: Grown, standing: Standing) -> Outcomes:
     """`standing` is where growth left the rows. Their scratch tables are freed."""
     coded, places = replace(data.rows, relation=data.coded), np.arange(len(grown.groups))
     if standing.placed.last_terms:
-        placed = standing.placed.in_lanes()
-        parts = [_measure(grown, _resumed(data, grown, placed, standing, held), data.rows.centre) for held in (0, 1)]
+        placed, visits = replace(standing.placed, data=data).in_lanes(), (False, True)[: data.trees]
+        parts = [_measure(grown, _resumed(grown, placed, standing, held), data.rows.centre) for held in visits]
         placed.drop()
         if data.roles.test:
             parts.append(_measure(grown, _at_roots(data, grown, coded, places, only_test=True), data.rows.centre))
@@ -77,15 +76,10 @@ def outcomes(data: Dataset, grown: Grown, standing: Standing) -> Outcomes:
     return found.select(~is_frail[group]).then(again)
 
 
-def _resumed(data: Dataset, grown: Grown, placed: Placed, standing: Standing, held: int) -> Start:
+def _resumed(grown: Grown, placed: Placed, standing: Standing, held: bool) -> Start:
     """Each training row where growth left it, in its main tree or in the tree that did not see it."""
-    assert placed.last_terms
-    position = choice("fold", {fold: f"p{fold}" for fold in range(1, placed.lanes)}) if held else "p0"
-    lanes = [(Sql(f"{position} AS p0, {held} AS held"), Sql("1 = 1"))]
-    select = render("train/lanes", data.dialect, placed=placed.relation, lanes=lanes, carried=placed.carried)
-    resumed = Placed(data, Sql(f"({select})"), 1, placed.last_terms, placed.measures, [*placed.tags, *names("held")])
-    chosen = (grown.tree[standing.mark] % data.trees > 0) == held
-    return Start(resumed, standing.position[chosen], grown.surely_reached[standing.mark[chosen]])
+    chosen = (grown.tree[standing.mark] % placed.data.trees > 0) == held
+    return Start(placed.in_one_tree(held), standing.position[chosen], grown.surely_reached[standing.mark[chosen]])
 
 
 def _at_roots(data: Dataset, grown: Grown, rows: Rows, places: np.ndarray, only_test: bool = False) -> Start:

@@ -10,6 +10,7 @@ from medtree_sql.db.session import Arrays
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.histograms import Tally, histograms
+from medtree_sql.training.lookups import choice
 from medtree_sql.training.moves import Columns, Move
 from medtree_sql.training.queries import names
 from medtree_sql.tree.search.histogram import Histogram, runs
@@ -120,6 +121,14 @@ class Placed:
 
     def in_lanes(self) -> "Placed":
         return self
+
+    def in_one_tree(self, held: bool) -> "Placed":
+        """Each row of these lanes in its main tree, or in the tree that does not learn from it, with the tag `held`."""
+        position = choice("fold", {fold: f"p{fold}" for fold in range(1, self.lanes)}) if held else "p0"
+        lanes = [(Sql(f"{position} AS p0, {held:d} AS held"), Sql("1 = 1"))]
+        select = render("train/lanes", self.data.dialect, placed=self.relation, lanes=lanes, carried=self.carried)
+        terms, tags = self.last_terms or self.terms, [*self.tags, *names("held")]
+        return Placed(self.data, Sql(f"({select})"), 1, terms, self.measures, tags)
 
     def keyed(self, columns: Sequence[Sql]) -> Sql:
         """A SELECT of a key `p` and the columns."""
