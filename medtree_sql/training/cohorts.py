@@ -109,10 +109,11 @@ class Cohorts(Placed):
         more, digits = move.short_cut(nodes, "r0", Sql(f"({''.join(terms)})"))
         return columns | more, digits
 
-    def in_lanes(self) -> Placed:
-        positions = self.positions[self.cohort].astype(np.int32)
+    def in_lanes(self, only: np.ndarray | None = None) -> Placed:
+        kept = slice(None) if only is None else np.isin(self.positions, only).any(axis=1)[self.cohort]
+        positions = self.positions[self.cohort[kept]].astype(np.int32)
         lanes = {f"p{lane}": np.ascontiguousarray(column) for lane, column in enumerate(positions.T)}
-        uploaded = self.data.session.upload({"id": self.ids, **lanes})
+        uploaded = self.data.session.upload({"id": self.ids[kept], **lanes})
         select = self._joined(uploaded, [Sql(f"m.{lane}") for lane in lanes], self.carried)
         fields = self.data, Sql(f"({select})"), self.lanes, self.terms, self.measures, self.tags
         return Placed(*fields, (*self.scratch, uploaded), self.rows, last_terms=self.last_terms)

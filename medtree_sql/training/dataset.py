@@ -141,6 +141,10 @@ class Dataset:
         return [coding for coding in self.codings if isinstance(coding, Grid)]
 
     @property
+    def summed_words(self) -> list[Sql]:
+        return [self.words[word] for word in sorted({pack.field.word for pack in self.packs})]
+
+    @property
     def is_large(self) -> bool:
         return bool(self.census.stored.sum() > _LARGE)
 

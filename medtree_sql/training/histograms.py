@@ -33,7 +33,7 @@ def histograms(
     bits = max(pack.field.bits for pack in packs)
     sums = summed(terms)
     is_narrow = max(tally.slots) * max(data.classes, 1) << bits < 2**31
-    values = {"tallies": len(kinds), "classes": data.classes, "bits": bits, "carried": [*data.words, *measures]}
+    values = {"tallies": len(kinds), "classes": data.classes, "bits": bits, "carried": [*data.summed_words, *measures]}
     select = render(
         "train/based", dialect, rows=tally.rows, cast=dialect.integer if is_narrow else dialect.bigint, **values
     )

@@ -119,7 +119,8 @@ class Placed:
         order, p = np.argsort(positions), np.arange(positions.max() + 1, dtype=np.int32)
         return Holders(positions[order], order, np.zeros(len(order), np.int32), p, np.ones(len(p), np.intp))
 
-    def in_lanes(self) -> "Placed":
+    def in_lanes(self, only: np.ndarray | None = None) -> "Placed":
+        """Rows that stand at none of the positions `only` may be left out."""
         return self
 
     def in_one_tree(self, held: bool) -> "Placed":
@@ -149,4 +150,4 @@ class Placed:
 
     @property
     def _summed(self) -> list[Sql]:
-        return [*self.data.words, *self.measures, *names("c") * bool(self.data.classes)]
+        return [*self.data.summed_words, *self.measures, *names("c") * bool(self.data.classes)]

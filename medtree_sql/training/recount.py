@@ -63,7 +63,7 @@ def _count(placed: Placed, where: Whereabouts, number: np.ndarray, bits: int, ta
     holders = placed.holders(positions)
     slots_held = {"slot": slot[holders.at].astype(np.int32), "lane": holders.lane}
     held = data.session.upload(holders.by_p(holders.key, slots_held))
-    carried, by_fold = [*data.words, *placed.measures], bool(holders.lane.any())
+    carried, by_fold = [*data.summed_words, *placed.measures], bool(holders.lane.any())
     scanned = placed.keyed([*carried, *names("fold") * by_fold])
     rows = render("train/held", data.dialect, scanned=scanned, held=held, carried=carried, by_fold=by_fold)
     histograms(data, Tally(rows, [len(slots)]), placed.terms, placed.measures, add_up)

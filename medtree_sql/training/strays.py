@@ -23,7 +23,8 @@ def has_strays(standing: Standing, division: Division, suspect: np.ndarray) -> n
     if placed.lanes == 1 or saving <= placed.rows + _SETTING_OUT:
         return suspect
     number = ranks(suspect)
-    where, lanes = standing.renumbered(number).whereabouts, placed.in_lanes()
+    where = standing.renumbered(number).whereabouts
+    lanes = placed.in_lanes(only=where.position)
     splits = [batch.renumbered(number) for batch in division.splits]
     tests = [replace(batch, table=(batch.table == UNPLACED).astype(np.intp)) for batch in splits]
     move = Move(placed.data, where.position, 2 * where.node, where.node, [tests], np.zeros(suspect.sum(), np.intp))
