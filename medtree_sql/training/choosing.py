@@ -88,23 +88,23 @@ class Choice:
         self.histograms[feature] = self._finest[feature] = histogram
         self._found[feature] = self._rule.search(feature, self._data.codings[feature].scale, histogram, self._frontier)
 
-    def _stacked(self, figure: str) -> np.ndarray:
-        return np.stack([getattr(self._found[feature], figure) for feature in range(len(self._found))])
+    def _stacked(self, figure: str, found: dict[int, Found] | None = None) -> np.ndarray:
+        return np.stack([getattr((found or self._found)[feature], figure) for feature in range(len(self._found))])
 
-    def _eligible(self) -> np.ndarray:
-        return np.where(self._stacked("acceptable"), self._stacked("score"), -np.inf)
+    def _eligible(self, found: dict[int, Found] | None = None) -> np.ndarray:
+        return np.where(self._stacked("acceptable", found), self._stacked("score", found), -np.inf)
 
-    def _bars(self) -> np.ndarray:
+    def _bars(self, found: dict[int, Found] | None = None) -> np.ndarray:
         """Predictors by nodes: the score that a cut must be able to reach, to be worth looking for."""
-        wanted = np.where(self._every_score, self._stacked("score"), self._eligible().max(axis=0))
+        wanted = np.where(self._every_score, self._stacked("score", found), self._eligible(found).max(axis=0))
         return np.maximum(wanted, self._frontier.noise if self._forced is None else 0) * (1 - 4 * TIE)
 
-    def _promising(self, finer: Histograms) -> Entries:
+    def _promising(self, at_first: dict[int, Found], finer: Histograms, own: list[int]) -> Entries:
         for feature, histogram in finer.items():
             if histogram is not self._finest[feature]:
                 found = self._rule.search(feature, "bins", histogram, self._frontier)
                 self._finest[feature], self._found[feature] = histogram, found.at_least(self._found[feature])
-        bars = self._bars()
+        bars = self._bars(at_first | {feature: self._found[feature] for feature in own})
         return {feature: self._found[feature].promising(bars[feature]) for feature in finer}
 
     def division(self, placed: Placed, where: Whereabouts) -> Division:
@@ -117,7 +117,8 @@ class Choice:
             self._frontier = replace(frontier, noise=np.maximum(frontier.noise, blur))
             statistics = partial(self._data.statistics, self._data.growth_sums)
             sizes = {feature: np.full(len(frontier), self.histograms[feature].size) for feature in binned}
-            Zoom(placed, where, self._promising, statistics).refine({f: self.histograms[f] for f in binned}, sizes)
+            zoom = Zoom(placed, where, partial(self._promising, dict(self._found)), statistics)
+            zoom.refine({f: self.histograms[f] for f in binned}, sizes)
             exact[binned] = (self._stacked("score") >= self._bars())[binned]
         eligible = self._eligible()
         best = eligible.max(axis=0)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from medtree_sql.training.zoom import Entries, Histograms, Zoom
 from medtree_sql.tree.codings import Ordered, Splits
 from medtree_sql.tree.search.criteria import Criterion
 from medtree_sql.tree.search.histogram import TIE, Histogram
-from medtree_sql.tree.search.surrogates import best_surrogate, ranked
+from medtree_sql.tree.search.surrogates import Agreement, best_surrogate, ranked
 
 LEFT, RIGHT, PENDING = range(3)
 
@@ -84,8 +85,8 @@ class StandInSearch:
     def consider(self, feature: int, sided: Histogram) -> None:
         self._shown[feature].append(sided)
 
-    def _shares(self) -> np.ndarray:
-        shares = np.stack([self._found[feature].weight for feature in range(len(self._found))]) / self._weight
+    def _shares(self, found: dict[int, Agreement]) -> np.ndarray:
+        shares = np.stack([found[feature].weight for feature in range(len(found))]) / self._weight
         shares[self._sought.primary, np.arange(len(self.nodes))] = -np.inf
         return shares
 
@@ -94,13 +95,13 @@ class StandInSearch:
         complete = [isinstance(coding, Ordered) and not coding.nullable for coding in self._data.codings]
         return np.where(self._sought.is_main, -np.inf, shares[complete].max(axis=0, initial=-np.inf))
 
-    def _promising(self, finer: Histograms) -> Entries:
+    def _promising(self, at_first: dict[int, Agreement], finer: Histograms, own: list[int]) -> Entries:
         for feature, histogram in finer.items():
             if histogram is not self._histograms[feature]:
                 better, known = best_surrogate("bins", histogram), self._found[feature].weight
                 self._found[feature] = replace(better, weight=np.maximum(better.weight, known))
                 self._histograms[feature] = histogram
-        shares = self._shares()
+        shares = self._shares(at_first | {feature: self._found[feature] for feature in own})
         to_be_kept = np.sort(shares, axis=0)[-min(self._data.roles.options.max_surrogates, len(shares))]
         to_be_kept = np.maximum(to_be_kept, self._least_used(shares))
         bars = np.maximum(np.maximum(shares, to_be_kept) * (1 - 4 * TIE), self._majority + 5e-12) * self._weight
@@ -123,9 +124,9 @@ class StandInSearch:
         self._weight = self._histograms[0].totals[1:].sum(axis=0)
         self._majority = self._histograms[0].totals[1:].max(axis=0) / self._weight
         if binned:
-            zoom = Zoom(placed, where, self._promising, self._statistics)
+            zoom = Zoom(placed, where, partial(self._promising, dict(self._found)), self._statistics)
             zoom.refine({feature: self._histograms[feature] for feature in binned}, sizes)
-        shares = self._shares()
+        shares = self._shares(self._found)
         rank = ranked(shares, self._majority, data.roles.options.max_surrogates)
         rank[shares < self._least_used(shares) * (1 - TIE)] = -1
         return [self._kept(f, rank[f], shares[f]) for f in np.flatnonzero((rank >= 0).any(axis=1)).tolist()]

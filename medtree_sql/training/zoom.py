@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from medtree_sql.db.session import Arrays
+from medtree_sql.db.session import Arrays, Session
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.candidates import Candidates, Wanted, Whereabouts
 from medtree_sql.training.placement import Placed
@@ -21,6 +21,7 @@ _SHARE_WORTH_SHARPENING = 0.12
 # They are for the nodes that want this share of their rows, and this many rows to a bin.
 _CROWDED_SHARE = 0.02
 CROWDED_BIN = 8
+ROWS_WORTH_HALVING = 100_000
 _PART_BITS = 16
 _FEW_ROWS = 24  # a range with no more is cut so finely that its values come apart at once; later rounds allow more
 
@@ -32,8 +33,9 @@ Entries = dict[int, np.ndarray]
 class Zoom:
     placed: Placed
     where: Whereabouts
-    # Gives, for each of some predictors' histograms, the entries that could hold or border the best cut.
-    promising: Callable[[Histograms], Entries]
+    # Gives, for each of some predictors' histograms, the entries that could hold or border the best cut. Of what has
+    # been looked into, it may go only by the predictors that it is given second, as others may be under way.
+    promising: Callable[[Histograms, list[int]], Entries]
     # Adds up fetched sums by an index into so many entries.
     statistics: Callable[[Arrays, np.ndarray, int], np.ndarray]
 
@@ -42,16 +44,29 @@ class Zoom:
 
         `sizes` has the number of bins of each node.
         """
+        data = self.placed.data
+        wanted = {feature: at for feature, at in self.promising(histograms, []).items() if len(at)}
+        rows = {feature: histograms[feature].stats[0, at].sum() for feature, at in wanted.items()}
+        order = sorted(wanted, key=lambda feature: -rows[feature])
+        # With much to do, Python works on half of the predictors while the database looks into the others.
+        count = 1 + (data.can_update and sum(rows[feature] for feature in order[1:]) > ROWS_WORTH_HALVING)
+
+        def refine_some(session: Session, number: int) -> None:
+            zoom = replace(self, placed=replace(self.placed, data=data.on(session)))
+            zoom._refine(histograms, {feature: wanted[feature] for feature in sorted(order[number::count])}, sizes)
+
+        data.session.overlapped(refine_some, count)
+
+    def _refine(self, histograms: Histograms, wanted: Entries, sizes: dict[int, np.ndarray]) -> None:
         # What is promising only narrows, so a round needs no bin that an earlier one passed over.
-        wanted = self.promising(histograms)
-        coarse = {feature: GRID_BITS - np.log2(size).astype(np.intp) for feature, size in sizes.items()}
+        own, coarse = list(wanted), {f: GRID_BITS - np.log2(sizes[f]).astype(np.intp) for f in wanted}
         worth = max(ROWS_WORTH_SHARPENING, _SHARE_WORTH_SHARPENING * self.placed.data.census.stored.sum())
         crowded = {feature: _crowded(histograms[feature], at, coarse[feature]) for feature, at in wanted.items()}
         if crowded := {f: at for f, at in crowded.items() if histograms[f].stats[0, at].sum() > worth}:
             finer = {f: self._in_parts(f, _whole(histograms[f], at, coarse[f])) for f, at in crowded.items()}
             histograms = histograms | self._sharpened({f: histograms[f].around(wanted[f]) for f in crowded}, finer)
             coarse |= {feature: own.arcs.coarse - own.more for feature, own in finer.items()}
-            wanted |= self.promising({feature: histograms[feature] for feature in crowded})
+            wanted |= self.promising({feature: histograms[feature] for feature in crowded}, own)
         histograms = {feature: histograms[feature].around(at) for feature, at in wanted.items() if len(at)}
         wanted = {f: at for f, histogram in histograms.items() if len(at := histogram.undivided)}
         if not wanted:
@@ -61,7 +76,7 @@ class Zoom:
         candidates.store()
         while wanted:
             histograms = self._divided(candidates, histograms, wanted)
-            wanted = {f: at for f, at in _undivided(histograms, self.promising(histograms)).items() if len(at)}
+            wanted = {f: at for f, at in _undivided(histograms, self.promising(histograms, own)).items() if len(at)}
         candidates.drop()
 
     def _grid(self, feature: int) -> Grid:
