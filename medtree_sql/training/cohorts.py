@@ -55,30 +55,34 @@ class Cohorts(Placed):
         if (node < 0).all():
             positions, cohort = distinct_rows(move.base[rule])
             return replace(self, cohort=cohort[self.cohort], positions=positions)
-        content = move.contents()[node]
+        tests, parts = move.in_parts()
+        node = parts[node].reshape(len(node), -1)
+        content = tests.contents()[node]
         # Each cohort's distinct tests, and which of them each of its trees uses.
         twin = (content[:, :, None] == content[:, None, :]).argmax(axis=2)
-        is_distinct = (twin == np.arange(self.lanes)) & (node >= 0)
+        is_distinct = (twin == np.arange(node.shape[1])) & (node >= 0)
         test = np.take_along_axis(np.cumsum(is_distinct, axis=1) - 1, twin, axis=1)
-        if (move.table_bytes[node] * is_distinct)[self.cohort].sum() > _MOST_RULE_BYTES:
+        if (tests.table_bytes[node] * is_distinct)[self.cohort].sum() > _MOST_RULE_BYTES:
             return self.in_lanes().moved(move)
         distinct = np.full(node.shape, -1)
         distinct[is_distinct.nonzero()[0], test[is_distinct]] = node[is_distinct]
         has_test = is_distinct.any(axis=1)
         # Where few rows move, the others keep their ids, and an update passes them over.
         stays = ~has_test[self.cohort] & (self.in_place and has_test.mean() < _FEW_MOVING)
-        room = (1 << (move.bits * is_distinct.sum(axis=1))) * (has_test | (not stays.any()))
+        room = (1 << (tests.bits * is_distinct.sum(axis=1))) * (has_test | (not stays.any()))
         first = self.ids[stays].max(initial=-1) + 1
         base = first + np.cumsum(room) - room
-        columns, outcome = self._digits(move, distinct[self.cohort])
+        columns, outcome = self._digits(tests, distinct[self.cohort])
         rules = {"p": self.ids, "base": np.where(stays, self.ids, base[self.cohort])} | columns
         moved = self._ruled(rules, [outcome], np.flatnonzero(~stays) if stays.any() else None).stored()
         session = self.data.session
         new = np.sort(session.arrays(sums_query(session, moved.relation, names("p0"), {}, f"p0 >= {first}"))["p0"])
         ids = np.concatenate([self.ids[stays], new.astype(np.int64)])
         old = np.concatenate([self.cohort[stays], np.searchsorted(base, new, side="right") - 1])
-        outcomes = ((ids - base[old])[:, None] >> (move.bits * np.maximum(test[old], 0))) & ((1 << move.bits) - 1)
-        positions, cohort = distinct_rows(move.base[rule[old]] + outcomes.astype(np.int32) * (node[old] >= 0))
+        digits = ((ids - base[old])[:, None] >> (tests.bits * np.maximum(test[old], 0))) & ((1 << tests.bits) - 1)
+        digits = (digits.astype(np.int32) * (node[old] >= 0)).reshape(len(ids), self.lanes, -1)
+        outcomes = sum(digits[:, :, part] << part for part in range(parts.shape[1]))
+        positions, cohort = distinct_rows(move.base[rule[old]] + outcomes)
         moved = replace(cast(Cohorts, moved), ids=ids, cohort=cohort, positions=positions)
         are_few = len(positions) * ROWS_PER_COHORT <= self.rows and len(positions) <= _MOST_COHORTS
         if not are_few:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -53,6 +54,7 @@ class Move:
     ) -> None:
         self._data, self.node = data, node
         tests = _reachable(tests, len(unplaced))
+        self._tests, self._unplaced = tests, unplaced
         self.position, self.base = position.astype(np.int32), base.astype(np.int32)
         # What is kept by node has one more entry at the end, for the positions that have no test.
         self._last_rank = np.zeros(len(unplaced) + 1, np.int32)
@@ -123,6 +125,24 @@ class Move:
         rule[self.position] = np.arange(len(self.position))
         return rule[positions]
 
+    def in_parts(self) -> tuple["Move", np.ndarray]:
+        """A move whose tests give the parts of our outcomes, and by our node, those parts' nodes or -1, lowest first.
+
+        Two-bit outcomes are parted. The bit that says "wait" is then one test for all splits of a predictor.
+        """
+        nodes = np.append(np.arange(len(self._unplaced)), -1)[:, None]
+        if self.bits != 2 or len(self._tests) > 1:
+            return self, nodes
+        parts, tests = np.full((len(nodes), 2), -1), []
+        for splits, bit in product(self._tests[0], range(2)):
+            table = np.where(splits.table == UNPLACED, self._unplaced[splits.node, None], splits.table) >> bit & 1
+            threshold = (
+                None if splits.threshold is None else np.where(table[:, -2] == table[:, -1], 0, splits.threshold)
+            )
+            tests.append(Splits(splits.feature, 2 * splits.node + bit, table, threshold).select(table.any(axis=1)))
+            parts[tests[-1].node >> 1, bit] = tests[-1].node
+        return Move(self._data, self.position, self.base, self.node, [tests], np.zeros(2 * len(nodes), np.intp)), parts
+
     def contents(self) -> np.ndarray:
         """A number for each node, the same for nodes whose tests are the same."""
         columns = [self._last_rank, *(values for rank in self._ranks for values in rank.values())]
@@ -163,12 +183,12 @@ class Move:
         is_alike = (source >= words) & ((first["source"][nodes] == source[:, None]) | ~is_test).all(axis=1)
         if not (is_alike & is_test[:, 1]).any():
             return {}, digits
-        beyond, cuts = np.finfo(float).max, first["cut"][nodes]
-        below, above = (self._sides[nodes].transpose(2, 0, 1) << (self.bits * np.arange(nodes.shape[1]))).sum(axis=2)
+        beyond, cuts, sides = np.finfo(float).max, first["cut"][nodes], self._sides[nodes].transpose(2, 0, 1)
+        is_cut, (below, above) = sides[0] != sides[1], (sides << (self.bits * np.arange(nodes.shape[1]))).sum(axis=2)
         columns: Columns = {
             "predictor": source,
-            "low": np.where(is_alike, cuts.min(axis=1, where=is_test, initial=beyond), -beyond),
-            "high": np.where(is_alike, cuts.max(axis=1, where=is_test, initial=-beyond), beyond),
+            "low": np.where(is_alike, cuts.min(axis=1, where=is_cut, initial=beyond), -beyond),
+            "high": np.where(is_alike, cuts.max(axis=1, where=is_cut, initial=-beyond), beyond),
             "below": below,
             "above": above,
         }
