@@ -19,7 +19,7 @@ from medtree_sql.training.queries import names, sums_query
 from medtree_sql.tree.search.histogram import Histogram, distinct_rows, ranks, runs
 
 # With fewer rows to a cohort than this, its sums cost more than they save, and each tree gets a lane of its own.
-ROWS_PER_COHORT = 15
+ROWS_PER_COHORT = 6
 _MOST_COHORTS = 100_000
 # Each cohort gets its own copy of its tests, which for a predictor of thousands of codes soon outweighs the rows.
 _MOST_RULE_BYTES = 20_000_000
@@ -114,7 +114,7 @@ class Cohorts(Placed):
         return columns | more, digits
 
     def in_lanes(self, only: np.ndarray | None = None) -> Placed:
-        kept = slice(None) if only is None else np.isin(self.positions, only).any(axis=1)[self.cohort]
+        kept = slice(None) if only is None else np.isin(self.positions, only)[self.cohort].any(axis=1)
         positions = self.positions[self.cohort[kept]].astype(np.int32)
         lanes = {f"p{lane}": np.ascontiguousarray(column) for lane, column in enumerate(positions.T)}
         uploaded = self.data.session.upload({"id": self.ids[kept], **lanes})

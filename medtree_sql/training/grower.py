@@ -10,10 +10,10 @@ from medtree_sql.training.bins import bin_bits, enough_bits
 from medtree_sql.training.choosing import Choice, Division, has_every_score
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.descent import Descent, Standing
-from medtree_sql.training.grown import Grown, Level
+from medtree_sql.training.grown import Grown
 from medtree_sql.training.planting import plant
-from medtree_sql.training.stand_ins import Sought, StandIns, StandInSearch, by_rank
-from medtree_sql.training.strays import has_strays
+from medtree_sql.training.stand_ins import Sought, StandInSearch, by_rank
+from medtree_sql.training.strays import without_strays
 from medtree_sql.training.zoom import Histograms
 from medtree_sql.tree.losses import Losses
 from medtree_sql.tree.search.cart import Cart
@@ -46,7 +46,7 @@ def split_rule(options: FitOptions, classes: int, trees: int) -> SplitRule:
 
 class Grower:
     def __init__(self, data: Dataset, groups: np.ndarray, losses: Losses | None) -> None:
-        self.data, self.groups, self.options = data, groups, data.roles.options
+        self.data, self.options = data, data.roles.options
         count = len(groups) * data.trees
         self.rule = split_rule(self.options, data.classes, count)
         self.uses_surrogates = (
@@ -55,24 +55,21 @@ class Grower:
         placed, found = plant(data.coarsened(lambda _: bin_bits(data.census.rows[groups].mean())), groups), Histograms()
         placed.histograms(count, found.__setitem__)
         roots = np.arange(count)
-        self.tree, self.parent = roots, np.full(count, -1)
-        self.stats = found[0].totals[: len(data.sums_of()) if not data.classes else None]
-        self.roots = [found[feature].of_nodes(roots[:: data.trees]) for feature in range(len(found))]
-        self.depth = np.zeros(count, np.intp)
-        self.levels: list[Level] = []
-        self.stand_ins: list[StandIns] = []
+        stats = found[0].totals[: len(data.sums_of()) if not data.classes else None]
+        at_roots = [found[feature].of_nodes(roots[:: data.trees]) for feature in range(len(found))]
+        nodes = roots, np.full(count, -1), np.zeros(count, np.intp), stats, roots
+        self.grown = Grown(groups, self.rule, [], [], *nodes, at_roots)
         all_postponed = self.options.depth <= _POSTPONED_LEVELS and not any(coding.nullable for coding in data.codings)
         self.postponed = StandInSearch(data, recounts=all_postponed and len(data.grids) >= GRIDS_WORTH_A_RECOUNT)
         weighs = losses and not losses.are_plain
-        self.class_factors = losses.search_factors(self.stats[1:, :: data.trees]) if losses and weighs else None
+        self.class_factors = losses.search_factors(stats[1:, :: data.trees]) if losses and weighs else None
         # The error of a mean grows with the rows summed; below it, two means cannot be told apart.
         slip = 16 * np.finfo(float).eps * data.census.rows[groups] * data.census.scale[groups]
         self.noise = np.full(len(groups), 1e-12) if data.classes else slip**2
-        is_open = self._may_split(self.stats, 0)
+        is_open = self._may_split(stats, 0)
         self.ids = np.flatnonzero(is_open)
-        self.standing = Standing(
-            placed, 2 * roots + 1, ranks(is_open), roots if placed.last_terms else np.full(count, -1)
-        )
+        marks = roots if placed.last_terms else np.full(count, -1)
+        self.standing = Standing(placed, 2 * roots + 1, ranks(is_open), marks)
         self.histograms = {feature: histogram.of_nodes(self.ids) for feature, histogram in found.items()}
 
     def grow(self, reached: Callable[[int], None]) -> tuple[Grown, Standing]:
@@ -87,15 +84,14 @@ class Grower:
             del choice  # it holds arrays as large as the histograms
         while division:
             if division := self._descend(division):
-                reached(len(self.levels))
-            if len(self.postponed.nodes) and (not division or len(self.levels) == _POSTPONED_LEVELS):
+                reached(len(self.grown.levels))
+            if len(self.postponed.nodes) and (not division or len(self.grown.levels) == _POSTPONED_LEVELS):
                 self._find_postponed()
-        nodes = self.tree, self.parent, self.depth, self.stats
-        return Grown(self.groups, self.rule, self.levels, self.stand_ins, *nodes, self.roots), self.standing
+        return self.grown, self.standing
 
     def _find_postponed(self) -> None:
-        where = self.standing.of_passed(self.postponed.nodes, self.parent)
-        self.stand_ins += self.postponed.result(self.standing.placed, where)
+        where = self.standing.of_passed(self.postponed.nodes, self.grown.parent)
+        self.grown.stand_ins.extend(self.postponed.result(self.standing.placed, where))
         self.postponed = StandInSearch(self.data)
         if not self.standing.placed.last_terms:
             self.standing = replace(self.standing, mark=np.full(len(self.standing.mark), -1))
@@ -107,11 +103,11 @@ class Grower:
 
     def _choice(self) -> Choice:
         """For the nodes `ids`."""
-        tree, totals = self.tree[self.ids], self.stats[:, self.ids]
+        tree, totals = self.grown.tree[self.ids], self.grown.stats[:, self.ids]
         group = tree // self.data.trees
         factors = None if self.class_factors is None else self.class_factors[:, group]
         noise = self.noise[group] * self.rule.criterion.weight(totals)
-        return Choice(self.data, self.rule, Frontier(int(self.depth[-1]), tree, totals, noise, factors))
+        return Choice(self.data, self.rule, Frontier(int(self.grown.depth[-1]), tree, totals, noise, factors))
 
     def _division(self, choice: Choice) -> Division | None:
         self.histograms = choice.histograms
@@ -120,27 +116,23 @@ class Grower:
 
     def _descend(self, division: Division) -> Division | None:
         """Make a level of these splits, and choose the next."""
-        ids, depth, first_id = self.ids[division.nodes], len(self.levels) + 1, len(self.tree)
+        before, ids = self.grown, self.ids[division.nodes]
+        depth, is_main = len(before.levels) + 1, before.tree[ids] % self.data.trees == 0
         default = division.largest(self.rule.criterion.weight(division.children))
-        parent = ids[division.parent]
-        self.tree, self.parent = np.concatenate([self.tree, self.tree[parent]]), np.concatenate([self.parent, parent])
-        self.depth = np.concatenate([self.depth, np.full(len(parent), depth)])
-        self.stats = np.concatenate([self.stats, division.children], axis=1)
-        children = self.stats[:, first_id:]
         waits = bool(self.uses_surrogates and division.unplaced[0].any())
+        is_sure = ~division.is_partial | waits | (is_main & (division.unplaced[0] == 0))
+        self.grown = before.deeper(ids, division, default, is_sure)
+        children = self.grown.stats[:, len(before.tree) :]
         if not waits:
             children[:, division.first_child + default] += division.unplaced
         standing = self.standing.renumbered(ranks(np.isin(np.arange(len(self.ids)), division.nodes)))
         goes_on = np.bincount(division.parent, self._may_split(children, depth), len(ids)) > 0
         # A main tree keeps surrogates everywhere; a fold's tree, only where its split may not place a row.
-        is_main = self.tree[ids] % self.data.trees == 0
-        needs_stand_ins = division.is_partial & ~is_main & self.uses_surrogates
+        wants_stand_ins = (is_main | division.is_partial) & self.uses_surrogates
         if not (waits or goes_on.any()):
-            needs_stand_ins = has_strays(standing, division, needs_stand_ins)
-        wants_stand_ins = needs_stand_ins | (is_main & self.uses_surrogates)
+            has_all_its_rows = before.surely_reached[ids] == ids
+            wants_stand_ins &= ~without_strays(standing, division, wants_stand_ins & ~is_main & has_all_its_rows)
         followed = np.flatnonzero(goes_on | wants_stand_ins)
-        is_sure = ~division.is_partial | waits | (is_main & (division.unplaced[0] == 0))
-        self.levels.append(Level(ids, first_id + division.first_child, division, default, is_sure))
         if not len(followed):
             return None
         search = StandInSearch(self.data) if waits or depth > _POSTPONED_LEVELS else self.postponed
@@ -152,7 +144,7 @@ class Grower:
         rows = children[0, wants_stand_ins[division.parent]].reshape(-1, 2).T
         search.include(Sought(ids[wants_stand_ins], division.feature[wants_stand_ins], is_main[wants_stand_ins], *rows))
         is_marked = wants_stand_ins[division.parent] & (search is self.postponed and bool(self.data.grids))
-        marks = np.where(is_marked | bool(standing.placed.last_terms), first_id + np.arange(len(parent)), -1)
+        marks = np.where(is_marked | bool(standing.placed.last_terms), len(before.tree) + np.arange(len(is_marked)), -1)
         choice = self._follow(descent, search, np.flatnonzero(wants_stand_ins[followed]), marks)
         return self._division(choice) if len(self.ids) else None
 
@@ -162,13 +154,13 @@ class Grower:
         # Without a recount, surrogates are sought in these same bins, and there even a weak predictor can win.
         if (self.postponed.recounts or not self.uses_surrogates) and not has_every_score(self.data):
             binned = {grid.index: self.histograms[grid.index] for grid in self.data.grids}
-            levels = self.options.depth - len(self.levels)
+            levels = self.options.depth - len(self.grown.levels)
             enough = enough_bits(self.rule.criterion, division.scores.score, binned, levels)
         return self.standing.placed.data.coarsened(lambda grid: min(bits, enough.get(grid.index, bits)))
 
     def _follow(self, descent: Descent, search: StandInSearch, wanted: np.ndarray, marks: np.ndarray) -> Choice:
         """Show the children's sums to the search for surrogates, and to the choice of the next splits."""
-        parents, scanned, children = Histograms(), Histograms(), self.stats[:, -len(marks) :]
+        parents, scanned, children = Histograms(), Histograms(), self.grown.stats[:, -len(marks) :]
         # Where some rows must go by the surrogates, the children are known only after those are.
         onward = None if descent.waits else self._go_onward(descent, children, marks)
 
@@ -187,9 +179,9 @@ class Grower:
         descent.scan(take)
         is_due = len(wanted) and search is not self.postponed
         found = search.result(descent.placed, descent.whereabouts(wanted)) if is_due else []
-        self.stand_ins += found
+        self.grown.stand_ins.extend(found)
         if not onward:
-            number = np.full(len(self.tree), -1)
+            number = np.full(len(self.grown.tree), -1)
             number[search.nodes] = wanted
             to_smaller = descent.settle(by_rank(found, number), scanned)
             children[:, descent.first + 1 - descent.largest] += to_smaller
@@ -201,9 +193,9 @@ class Grower:
 
     def _go_onward(self, descent: Descent, children: np.ndarray, marks: np.ndarray) -> tuple[Choice, np.ndarray]:
         """Make the frontier of the children that may split. Gives the choice of their splits, and which they are."""
-        is_open = self._may_split(children, len(self.levels))
+        is_open = self._may_split(children, len(self.grown.levels))
         onward, self.standing = descent.onward(is_open, marks)
-        self.ids = len(self.tree) - len(is_open) + onward
+        self.ids = len(self.grown.tree) - len(is_open) + onward
         return self._choice(), is_open
 
     def _parents(self, feature: int, scanned: Histogram) -> Histogram:

@@ -1,7 +1,7 @@
 """The trees of a batch as the grower leaves them: arrays by node."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +20,6 @@ class Level:
     first_child: np.ndarray
     division: Division
     default: np.ndarray
-    is_sure: np.ndarray  # growth sent each of the node's rows, even a held-out one, where the finished tree does
 
 
 @dataclass(frozen=True)
@@ -35,21 +34,39 @@ class Grown:
     parent: np.ndarray
     depth: np.ndarray
     stats: np.ndarray
+    # Growth sends a held-out row that a split cannot place to the default child, and the finished tree by surrogates.
+    # So of the rows that growth brought to a node, it is sure only that they reach this ancestor, or the node itself.
+    surely_reached: np.ndarray
     roots: list[Histogram]  # of the main trees
+
+    def deeper(self, ids: np.ndarray, division: Division, default: np.ndarray, is_sure: np.ndarray) -> "Grown":
+        """With these nodes split. `is_sure` marks those whose rows growth sends just as the finished tree will."""
+        first, parent = len(self.tree), ids[division.parent]
+        above, children = self.surely_reached[parent], first + np.arange(len(parent))
+        return replace(
+            self,
+            levels=[*self.levels, Level(ids, first + division.first_child, division, default)],
+            tree=np.append(self.tree, self.tree[parent]),
+            parent=np.append(self.parent, parent),
+            depth=np.append(self.depth, self.depth[parent] + 1),
+            stats=np.hstack([self.stats, division.children]),
+            surely_reached=np.append(
+                self.surely_reached, np.where(is_sure[division.parent] & (above == parent), children, above)
+            ),
+        )
 
     @cached_property
     def branches(self) -> np.ndarray:
         return np.bincount(self.parent[self.parent >= 0], minlength=len(self.parent))
 
     @cached_property
-    def surely_reached(self) -> np.ndarray:
-        """For each node, the deepest node that the rows which growth brought to it also reach in the finished tree."""
-        reached = np.arange(len(self.parent))
-        for level in self.levels:
-            split, above = level.division.parent, reached[level.ids]
-            unsure = np.flatnonzero(~(level.is_sure & (above == level.ids))[split])
-            reached[level.first_child[0] + unsure] = above[split[unsure]]
-        return reached
+    def height(self) -> np.ndarray:
+        """The most splits between each node and a leaf below it."""
+        height = np.zeros(len(self.parent), np.intp)
+        for level in reversed(self.levels):
+            children = level.first_child[0] + np.arange(level.division.branches.sum())
+            height[level.ids] = np.maximum.reduceat(height[children], level.division.first_child) + 1
+        return height
 
 
 def ancestry(parent: np.ndarray, node: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -139,7 +139,11 @@ class Move:
             threshold = (
                 None if splits.threshold is None else np.where(table[:, -2] == table[:, -1], 0, splits.threshold)
             )
-            tests.append(Splits(splits.feature, 2 * splits.node + bit, table, threshold).select(table.any(axis=1)))
+            tests.append(
+                Splits(splits.feature, 2 * splits.node + bit, table, threshold).select(
+                    np.flatnonzero(table.any(axis=1))
+                )
+            )
             parts[tests[-1].node >> 1, bit] = tests[-1].node
         return Move(self._data, self.position, self.base, self.node, [tests], np.zeros(2 * len(nodes), np.intp)), parts
 

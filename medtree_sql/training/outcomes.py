@@ -98,16 +98,17 @@ def _at_roots(data: Dataset, grown: Grown, rows: Rows, places: np.ndarray, only_
 def _measure(grown: Grown, start: Start, centre: float | np.ndarray) -> Outcomes:
     """`centre` is what the rows' target is measured from, or else by node, what it is to be measured from."""
     (placed, position, node), ended = start, list[Outcomes]()
-    goes_on, moves = grown.branches[node] > 0, 0
-    while goes_on.any():
-        if moves and moves % _MOVES_PER_STATEMENT == 0:
+    left = grown.height[node]  # the most moves that each position's rows have before them
+    for step, height in enumerate(range(left.max(), 0, -1)):
+        if step and step % _MOVES_PER_STATEMENT == 0:
             # Rows that have ended are summed now. With no rule for them, they drop out.
-            placed = placed.copied(suits_updates=False)
+            placed, goes_on = placed.copied(suits_updates=False), left > 0
             if not goes_on.all():
                 ended.append(_sums(placed, position[~goes_on], node[~goes_on], centre))
-            position, node, goes_on = position[goes_on], node[goes_on], goes_on[goes_on]
-        move, node, goes_on = _move(placed.data, grown, position, node, goes_on)
-        placed, position, moves = placed.moved(move), np.arange(len(node)), moves + 1
+            position, node, left = position[goes_on], node[goes_on], left[goes_on]
+        # Rows wait while others have further to go, so that each split is in just one move.
+        move, node, has_ended = _move(placed.data, grown, position, node, left, height)
+        placed, position, left = placed.moved(move), np.arange(len(node)), grown.height[node] * ~has_ended
     found = _sums(placed, position, node, centre).then(*ended)
     placed.drop()
     return found
@@ -142,9 +143,10 @@ def _sums(placed: Placed, position: np.ndarray, node: np.ndarray, centre: float 
 
 
 def _move(
-    data: Dataset, grown: Grown, position: np.ndarray, node: np.ndarray, goes_on: np.ndarray
+    data: Dataset, grown: Grown, position: np.ndarray, node: np.ndarray, left: np.ndarray, height: int
 ) -> tuple[Move, np.ndarray, np.ndarray]:
-    """One step down from nodes of any depths. Also the new positions' nodes, and whether rows go on from there."""
+    """A step down from the nodes of this height. Also the new positions' nodes, and where rows end above a leaf."""
+    goes_on = left == height
     ids = np.unique(node[goes_on])
     number, (first_child, default, is_partial) = np.full(len(grown.tree), -1), np.zeros((3, len(ids)), np.intp)
     number[ids], splits = np.arange(len(ids)), list[Splits]()
@@ -169,4 +171,4 @@ def _move(
     unplaced = default if grown.rule.follows_majority else grown.branches[ids]
     number[ids[is_partial == 0]] = -1
     move = Move(data, position, base, splitting, [splits, *by_rank(grown.stand_ins, number)], unplaced)
-    return move, onward, is_child & (grown.branches[onward] > 0)
+    return move, onward, ~is_child & (goes_on | (left == 0))[origin]

@@ -16,12 +16,12 @@ ROWS_PER_SEARCH = 2000
 _SETTING_OUT = 200_000  # rows
 
 
-def has_strays(standing: Standing, division: Division, suspect: np.ndarray) -> np.ndarray:
-    """For each of the division's nodes. Where asking the database would not pay, every `suspect` is taken to."""
+def without_strays(standing: Standing, division: Division, suspect: np.ndarray) -> np.ndarray:
+    """Which of the division's `suspect` nodes are found to have none. Where asking would not pay, none is."""
     placed, session = standing.placed, standing.placed.data.session
     saving = suspect.sum() * len(placed.data.packs) * ROWS_PER_SEARCH
     if placed.lanes == 1 or saving <= placed.rows + _SETTING_OUT:
-        return suspect
+        return np.zeros_like(suspect)
     number = ranks(suspect)
     where = standing.renumbered(number).whereabouts
     lanes = placed.in_lanes(only=where.position)
@@ -31,4 +31,4 @@ def has_strays(standing: Standing, division: Division, suspect: np.ndarray) -> n
     moved = lanes.in_one_tree(held=True).moved(move)
     found = session.arrays(sums_query(session, moved.relation, names("p0"), {}))["p0"]
     session.drop(*moved.scratch, *set(lanes.scratch) - set(placed.scratch))
-    return np.isin(2 * number + 1, found)
+    return suspect & ~np.isin(2 * number + 1, found)
