@@ -15,6 +15,7 @@ from medtree_sql.training import (
     planting,
     profile,
     rows,
+    strays,
     zoom,
 )
 from medtree_sql.tree.search import histogram
@@ -68,6 +69,8 @@ def plan(request, monkeypatch):
         monkeypatch.setattr(planting, "SMALL_TABLE", 0)
         monkeypatch.setattr(planting, "SMALL_GROUP", 0)
         monkeypatch.setattr(cohorts, "_FEW_BUCKETS", 12)
+        monkeypatch.setattr(strays, "ROWS_PER_SEARCH", 10**9)
+        monkeypatch.setattr(zoom, "ROWS_WORTH_HALVING", 10)
     if request.param == "in lanes":
         monkeypatch.setattr(profile, "_TIED_VALUES", 0)
         monkeypatch.setattr(grower, "_POSTPONED_LEVELS", 2)

@@ -88,7 +88,7 @@ class Dataset:
         self.keys = list(keys)
         self._columns = {Sql("g"): group, Sql("fold"): fold} | keys
         # Where the rows can be moved in place, a first position saves a copy of them.
-        start = self.dialect.bigint(Sql(f"CASE WHEN r.fold > 0 THEN {group} ELSE -1 END"))
+        start = self.dialect.bigint(Sql(f"CASE WHEN r.fold > 0 THEN 2 * {group} + 1 ELSE -2 END"))
         self.coded = self.session.store(self._coded(self.rows, {Sql("p0"): start} if self.can_update else {}))
         self.session.drop(self.rows.relation)
 

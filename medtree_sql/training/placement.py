@@ -70,7 +70,7 @@ class Placed:
     @property
     def keeps_finished_rows(self) -> bool:
         """If so, a move needs a rule for every position. Otherwise rows without one are dropped."""
-        return self.lanes > 1 or self.in_place
+        return self.lanes > 1 or self.in_place or self.last_terms is not None
 
     def moved(self, move: Move) -> "Placed":
         columns, outcome = move.tests_of(move.node, "r{lane}")
@@ -95,7 +95,8 @@ class Placed:
         return replace(self, relation=session.subquery(select), scratch=(*self.scratch, uploaded), in_place=False)
 
     def stored(self) -> "Placed":
-        return self.copied(len(self.carried) >= self.lanes + CARRIED_WORTH_AN_UPDATE)
+        keeps_rows = self.lanes == 1 and self.last_terms is not None
+        return self.copied(keeps_rows or len(self.carried) >= self.lanes + CARRIED_WORTH_AN_UPDATE)
 
     def copied(self, suits_updates: bool) -> "Placed":
         """In a scratch table. Later moves update it in place, and so drop no rows, only if that `suits_updates`."""
@@ -126,7 +127,7 @@ class Placed:
     def in_one_tree(self, held: bool) -> "Placed":
         """Each row of these lanes in its main tree, or in the tree that does not learn from it, with the tag `held`."""
         position = choice("fold", {fold: f"p{fold}" for fold in range(1, self.lanes)}) if held else "p0"
-        lanes = [(Sql(f"{position} AS p0, {held:d} AS held"), Sql("1 = 1"))]
+        lanes = [(Sql(f"{position} AS p0, {held:d} AS held"), Sql("p0 >= 0"))]
         select = render("train/lanes", self.data.dialect, placed=self.relation, lanes=lanes, carried=self.carried)
         terms, tags = self.last_terms or self.terms, [*self.tags, *names("held")]
         return Placed(self.data, Sql(f"({select})"), 1, terms, self.measures, tags)

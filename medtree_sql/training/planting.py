@@ -36,21 +36,23 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
         sums = {alias: alias for alias in terms}
         return Placed(data, Sql(f"({select})"), 1, sums, list(sums), [], (roots, trees), rows).stored()
     measures = list(terms) if data.rows.compressed else [column for column in data.rows.columns if column != "paid"]
-    fold, last_terms = (names("fold"), data.rows.terms) if data.trees > 1 else ([], None)
+    # Rows that are kept to the end anyway also carry what the last pass sums.
+    fold, last_terms = names("fold") * (data.trees > 1), data.rows.terms if data.trees > 1 or data.can_update else None
     tags = [*fold, *(column for column in data.rows.columns if last_terms and column not in measures)]
     has_twins, places = _twins(data, groups) > TWINS_WORTH_SUMMING, np.arange(len(groups))
     placed = Placed(data, data.coded, data.trees, terms, measures, tags, (), rows, True, last_terms)
-    if has_twins or not (data.trees > 1 and data.can_update and len(groups) == len(data.census.rows)):
+    if has_twins or not (data.can_update and len(groups) == len(data.census.rows)):
         roots = upload_roots(data, groups, places)
-        start = dialect.bigint(Sql("roots.place")) if data.trees > 1 else Sql("2 * roots.place + 1")
+        start = Sql("2 * roots.place + 1")
+        start = dialect.bigint(start) if data.trees > 1 else start
         select = render("train/plant", dialect, coded=data.coded, roots=roots, start=start, carried=placed.carried)
         placed = replace(placed, relation=Sql(f"({select})"), scratch=(roots,), in_place=False)
     if has_twins:
         placed = _with_twins_summed(placed, fold)
     if data.trees == 1:
-        return placed.stored() if has_twins else placed
+        return placed.stored() if has_twins or last_terms else placed
     positions = 2 * np.arange(len(groups) * data.trees).reshape(-1, data.trees) + 1
-    return Cohorts(**vars(placed), ids=places, cohort=places, positions=positions).stored()
+    return Cohorts(**vars(placed), ids=2 * places + 1, cohort=places, positions=positions).stored()
 
 
 def _with_twins_summed(placed: Placed, fold: list[Sql]) -> Placed:
