@@ -120,18 +120,19 @@ class Grower:
         depth, is_main = len(before.levels) + 1, before.tree[ids] % self.data.trees == 0
         default = division.largest(self.rule.criterion.weight(division.children))
         waits = bool(self.uses_surrogates and division.unplaced[0].any())
-        is_sure = ~division.is_partial | waits | (is_main & (division.unplaced[0] == 0))
+        standing = self.standing.renumbered(ranks(np.isin(np.arange(len(self.ids)), division.nodes)))
+        may_not_place = division.is_partial
+        if self.uses_surrogates and not waits:
+            has_all_its_rows = before.surely_reached[ids] == ids
+            may_not_place &= ~without_strays(standing, division, may_not_place & ~is_main & has_all_its_rows)
+        is_sure = ~may_not_place | waits | (is_main & (division.unplaced[0] == 0))
         self.grown = before.deeper(ids, division, default, is_sure)
         children = self.grown.stats[:, len(before.tree) :]
         if not waits:
             children[:, division.first_child + default] += division.unplaced
-        standing = self.standing.renumbered(ranks(np.isin(np.arange(len(self.ids)), division.nodes)))
         goes_on = np.bincount(division.parent, self._may_split(children, depth), len(ids)) > 0
         # A main tree keeps surrogates everywhere; a fold's tree, only where its split may not place a row.
-        wants_stand_ins = (is_main | division.is_partial) & self.uses_surrogates
-        if not (waits or goes_on.any()):
-            has_all_its_rows = before.surely_reached[ids] == ids
-            wants_stand_ins &= ~without_strays(standing, division, wants_stand_ins & ~is_main & has_all_its_rows)
+        wants_stand_ins = (is_main | may_not_place) & self.uses_surrogates
         followed = np.flatnonzero(goes_on | wants_stand_ins)
         if not len(followed):
             return None
