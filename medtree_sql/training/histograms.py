@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise, product
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from medtree_sql.training.queries import summed
 from medtree_sql.tree.search.histogram import Histogram, sums_at
 
 _PACKS_PER_QUERY = 24
-# On a large table, Python works on one query's sums while the database answers the next.
-_PACKS_PER_OVERLAPPED_QUERY = 3
+# On a large table, Python works on one query's sums while the database answers another. A pair has up to so many.
+_PACKS_PER_PAIR = 9
+_FEW_PACKS = 3
 
 
 class Tally(NamedTuple):
@@ -39,17 +41,18 @@ def histograms(
     )
     most_reads = _PACKS_PER_QUERY if named_once else tally.reads
     based = data.session.store(select) if len(packs) * len(kinds) > most_reads else Sql(f"({select})")
-    step = _PACKS_PER_OVERLAPPED_QUERY if data.can_update and data.is_large else _PACKS_PER_QUERY
+    overlaps = data.can_update and data.is_large and len(packs) > _FEW_PACKS
+    queries = 2 * ceil(len(packs) / _PACKS_PER_PAIR) if overlaps else ceil(len(packs) / _PACKS_PER_QUERY)
 
     def of_packs(session: Session, number: int) -> None:
-        some = packs[number * step : (number + 1) * step]
+        some = packs[number * len(packs) // queries : (number + 1) * len(packs) // queries]
         parts = iter(_fetch(data.on(session), based, list(product(some, kinds)), sums, named_once))
         for pack in some:
             margins = [_margins(data, pack, bits, next(parts), slots) for slots in tally.slots]
             for feature in pack.features:
                 take(feature, *(margin[feature] for margin in margins))
 
-    data.session.overlapped(of_packs, -(-len(packs) // step))
+    data.session.overlapped(of_packs, queries)
     data.session.drop(based)
 
 
