@@ -11,9 +11,10 @@ from typing import cast
 import numpy as np
 
 from medtree_sql.sql.render import Sql, render
+from medtree_sql.training.digits import Digits
 from medtree_sql.training.histograms import Tally, histograms
 from medtree_sql.training.lookups import choice
-from medtree_sql.training.moves import Columns, Move
+from medtree_sql.training.moves import Move
 from medtree_sql.training.placement import Holders, Placed, Take
 from medtree_sql.training.queries import names, sums_query
 from medtree_sql.tree.search.histogram import Histogram, distinct_rows, ranks, runs
@@ -25,7 +26,6 @@ _MOST_COHORTS = 100_000
 _MOST_RULE_BYTES = 20_000_000
 _FEW_BUCKETS = 256
 _BUCKETS_PER_SLOT = 1.5
-_NESTED_TESTS = 6
 _FEW_MOVING = 0.8  # of the cohorts
 # Ids that range wider than this are numbered afresh: if bins are looked into by many joins, and otherwise.
 _SPARSE_IDS = 30_000
@@ -55,34 +55,11 @@ class Cohorts(Placed):
         if (node < 0).all():
             positions, cohort = distinct_rows(move.base[rule])
             return replace(self, cohort=cohort[self.cohort], positions=positions)
-        tests, parts = move.in_parts()
-        node = parts[node].reshape(len(node), -1)
-        content = tests.contents()[node]
-        # Each cohort's distinct tests, and which of them each of its trees uses.
-        twin = (content[:, :, None] == content[:, None, :]).argmax(axis=2)
-        is_distinct = (twin == np.arange(node.shape[1])) & (node >= 0)
-        test = np.take_along_axis(np.cumsum(is_distinct, axis=1) - 1, twin, axis=1)
-        if (tests.table_bytes[node] * is_distinct)[self.cohort].sum() > _MOST_RULE_BYTES:
+        digits = Digits(move, node, self.data.dialect)
+        if digits.table_bytes[self.cohort].sum() > _MOST_RULE_BYTES:
             return self.in_lanes().moved(move)
-        distinct = np.full(node.shape, -1)
-        distinct[is_distinct.nonzero()[0], test[is_distinct]] = node[is_distinct]
-        has_test = is_distinct.any(axis=1)
-        # Where few rows move, the others keep their ids, and an update passes them over.
-        stays = ~has_test[self.cohort] & (self.in_place and has_test.mean() < _FEW_MOVING)
-        room = (1 << (tests.bits * is_distinct.sum(axis=1))) * (has_test | (not stays.any()))
-        first = self.ids[stays].max(initial=-1) + 1
-        base = first + np.cumsum(room) - room
-        columns, outcome = self._digits(tests, distinct[self.cohort])
-        rules = {"p": self.ids, "base": np.where(stays, self.ids, base[self.cohort])} | columns
-        moved = self._ruled(rules, [outcome], np.flatnonzero(~stays) if stays.any() else None).stored()
-        session = self.data.session
-        new = np.sort(session.arrays(sums_query(session, moved.relation, names("p0"), {}, f"p0 >= {first}"))["p0"])
-        ids = np.concatenate([self.ids[stays], new.astype(np.int64)])
-        old = np.concatenate([self.cohort[stays], np.searchsorted(base, new, side="right") - 1])
-        digits = ((ids - base[old])[:, None] >> (tests.bits * np.maximum(test[old], 0))) & ((1 << tests.bits) - 1)
-        digits = (digits.astype(np.int32) * (node[old] >= 0)).reshape(len(ids), self.lanes, -1)
-        outcomes = sum(digits[:, :, part] << part for part in range(parts.shape[1]))
-        positions, cohort = distinct_rows(move.base[rule[old]] + outcomes)
+        moved, ids, old, numbers = self._moved_by(digits)
+        positions, cohort = distinct_rows(move.base[rule[old]] + digits.outcomes(old, numbers))
         moved = replace(cast(Cohorts, moved), ids=ids, cohort=cohort, positions=positions)
         are_few = len(positions) * ROWS_PER_COHORT <= self.rows and len(positions) <= _MOST_COHORTS
         if not are_few:
@@ -90,28 +67,26 @@ class Cohorts(Placed):
         is_sparse = ids[-1] > (_SPARSE_IDS if self.data.grids else _VERY_SPARSE_IDS)
         return moved._numbered() if moved.in_place and is_sparse else moved
 
+    def _moved_by(self, digits: Digits) -> tuple[Placed, np.ndarray, np.ndarray, np.ndarray]:
+        """The rows with new ids; those ids; and for each, its old cohort and the number that its tests gave."""
+        session, has_test = self.data.session, digits.room > 1
+        # Where few cohorts move, the others keep their ids, and an update passes them over.
+        stays = ~has_test[self.cohort] & (self.in_place and has_test.mean() < _FEW_MOVING)
+        room, first = digits.room * (has_test | (not stays.any())), self.ids[stays].max(initial=-1) + 1
+        base = first + np.cumsum(room) - room
+        columns, number = digits.tests_of(self.cohort)
+        rules = {"p": self.ids, "base": np.where(stays, self.ids, base[self.cohort])} | columns
+        moved = self._ruled(rules, [number], np.flatnonzero(~stays) if stays.any() else None).stored()
+        new = np.sort(session.arrays(sums_query(session, moved.relation, names("p0"), {}, f"p0 >= {first}"))["p0"])
+        ids = np.concatenate([self.ids[stays], new.astype(np.int64)])
+        old = np.concatenate([self.cohort[stays], np.searchsorted(base, new, side="right") - 1])
+        return moved, ids, old, ids - base[old]
+
     def _numbered(self) -> Placed:
         """With no gaps between ids, so that joins on them are look-ups in small arrays."""
         numbers = np.arange(len(self.positions))
         numbered = cast(Cohorts, self._ruled({"p": self.ids, "base": self.cohort}, [Sql("0")]))
         return replace(numbered, ids=numbers, cohort=numbers)
-
-    def _digits(self, move: Move, nodes: np.ndarray) -> tuple[Columns, Sql]:
-        """Rules with these nodes' tests, padded with -1, and a number whose digits are their outcomes."""
-        dialect, counts = self.data.dialect, (nodes >= 0).sum(axis=1, dtype=np.int32)
-        columns: Columns = {"tests": counts}
-        terms, rest = list[str](), ""
-        for number in reversed(range(max(counts.max(), 1))):
-            more, digit = move.tests_of(nodes[:, number], "r0", f"t{number}_")
-            columns |= more
-            digit = dialect.bigint(digit) if move.bits * counts.max() > 30 else digit
-            # Nesting spares the rows of most cohorts the later tests, but engines allow only so much of it.
-            rest = f"({digit} * {1 << (move.bits * number)}){rest}" if number else f"{digit}{rest}"
-            rest = f" | CASE WHEN r0.tests > {number} THEN {rest} ELSE 0 END" if number else rest
-            if number % _NESTED_TESTS == 0:
-                terms, rest = [rest, *terms], ""
-        more, digits = move.short_cut(nodes, "r0", Sql(f"({''.join(terms)})"))
-        return columns | more, digits
 
     def in_lanes(self, only: np.ndarray | None = None) -> Placed:
         kept = slice(None) if only is None else np.isin(self.positions, only)[self.cohort].any(axis=1)
@@ -131,10 +106,9 @@ class Cohorts(Placed):
         patterns, pattern = distinct_rows(np.where((counts > 0)[self.positions], self.positions, -1))
         (key, lane), pattern = np.nonzero(patterns >= 0), pattern[self.cohort]
         held = patterns[key, lane]
-        at, ids = np.argsort(positions, kind="stable")[runs(counts, held)], self.ids[np.argsort(pattern, kind="stable")]
-        return Holders(
-            key.repeat(counts[held]), at, lane.astype(np.int32).repeat(counts[held]), ids, np.bincount(pattern)
-        )
+        at, copies = np.argsort(positions, kind="stable")[runs(counts, held)], counts[held]
+        ids = self.ids[np.argsort(pattern, kind="stable")]
+        return Holders(key.repeat(copies), at, lane.astype(np.int32).repeat(copies), ids, np.bincount(pattern))
 
     def keyed(self, columns: Sequence[Sql]) -> Sql:
         everything = [(Sql("p0 AS p"), Sql("1 = 1"))]

@@ -1,7 +1,6 @@
 """The last pass: each row goes down its group's main tree, and down the tree that did not see it."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,10 +11,9 @@ from medtree_sql.training.descent import Standing
 from medtree_sql.training.grown import Grown
 from medtree_sql.training.moves import Move
 from medtree_sql.training.placement import Placed
-from medtree_sql.training.planting import upload_roots
 from medtree_sql.training.queries import names, stacked, summed, sums_query
-from medtree_sql.training.rows import Rows
 from medtree_sql.training.stand_ins import by_rank
+from medtree_sql.training.starts import Start, at_roots, starts
 from medtree_sql.tree.codings import Splits
 
 _MOVES_PER_STATEMENT = 8
@@ -40,27 +38,9 @@ class Outcomes:
         return Outcomes(node, held, stacked([part.sums for part in parts]))
 
 
-class Start(NamedTuple):
-    """Rows with the tag `held`, and the node at each of their positions."""
-
-    placed: Placed
-    position: np.ndarray
-    node: np.ndarray
-
-
 def outcomes(data: Dataset, grown: Grown, standing: Standing) -> Outcomes:
     """`standing` is where growth left the rows. Their scratch tables are freed."""
-    coded, places = replace(data.rows, relation=data.coded), np.arange(len(grown.groups))
-    if standing.placed.last_terms:
-        placed, visits = replace(standing.placed, data=data).in_lanes(), (False, True)[: data.trees]
-        parts = [_measure(grown, _resumed(grown, placed, standing, held), data.rows.centre) for held in visits]
-        placed.drop()
-        if data.roles.test:
-            parts.append(_measure(grown, _at_roots(data, grown, coded, places, only_test=True), data.rows.centre))
-        found = Outcomes.then(*parts)
-    else:
-        standing.placed.drop()
-        found = _measure(grown, _at_roots(data, grown, coded, places), data.rows.centre)
+    found = Outcomes.then(*(_measure(grown, start, data.rows.centre) for start in starts(data, grown, standing)))
     if data.classes:
         return found
     group, sums, count = grown.tree[found.node] // data.trees, found.sums, len(grown.groups)
@@ -72,27 +52,8 @@ def outcomes(data: Dataset, grown: Grown, standing: Standing) -> Outcomes:
     centres = np.zeros(len(grown.tree))
     centres[found.node] = sums["centre"] + sums["y1"] / sums["w"]
     original, rows = data.uncompressed()
-    again = _measure(grown, _at_roots(original, grown, rows, np.flatnonzero(is_frail)), centres)
+    again = _measure(grown, at_roots(original, grown, rows, np.flatnonzero(is_frail)), centres)
     return found.select(~is_frail[group]).then(again)
-
-
-def _resumed(grown: Grown, placed: Placed, standing: Standing, held: bool) -> Start:
-    """Each training row where growth left it, in its main tree or in the tree that did not see it."""
-    chosen = (grown.tree[standing.mark] % placed.data.trees > 0) == held
-    return Start(placed.in_one_tree(held), standing.position[chosen], grown.surely_reached[standing.mark[chosen]])
-
-
-def _at_roots(data: Dataset, grown: Grown, rows: Rows, places: np.ndarray, only_test: bool = False) -> Start:
-    folds = range(0) if only_test else range(1, max(data.census.folds, 1) + 1)
-    visits = [(0, 0, 1), *((fold, 0, 0) for fold in folds), *((fold, fold, 1) for fold in folds if data.trees > 1)]
-    scratch = (
-        upload_roots(data, grown.groups[places], places),
-        data.session.upload(dict(zip(("fold", "t", "held"), np.array(visits, np.int32).T.copy(), strict=True))),
-    )
-    values = {"coded": rows.relation, "roots": scratch[0], "visits": scratch[1], "carried": [*data.keys, *rows.columns]}
-    select = render("train/plant_outcomes", data.dialect, **values)
-    roots = np.arange(0, len(grown.groups) * data.trees, data.trees if only_test else 1)
-    return Start(Placed(data, Sql(f"({select})"), 1, rows.terms, rows.columns, names("held"), scratch), roots, roots)
 
 
 def _measure(grown: Grown, start: Start, centre: float | np.ndarray) -> Outcomes:
@@ -120,10 +81,8 @@ def _sums(placed: Placed, position: np.ndarray, node: np.ndarray, centre: float 
     relation = placed.relation
     if isinstance(centre, np.ndarray):
         scratch.append(session.upload({"p": position.astype(np.int32), "centre": centre[node]}))
-        carried = [column for column in placed.carried if column != "y"]
-        relation = Sql(
-            f"({render('train/recentred', data.dialect, placed=relation, centres=scratch[0], carried=carried)})"
-        )
+        values = {"centres": scratch[0], "carried": [column for column in placed.carried if column != "y"]}
+        relation = Sql(f"({render('train/recentred', data.dialect, placed=relation, **values)})")
     keys = names("p0", "held", *["c"] * bool(data.classes))
     fetched = session.arrays(sums_query(session, relation, keys, summed(placed.terms)))
     session.drop(*scratch)
@@ -133,10 +92,8 @@ def _sums(placed: Placed, position: np.ndarray, node: np.ndarray, centre: float 
     # In a fixed order, so that what is added up from them comes out the same each time.
     order = np.lexsort([fetched[key] for key in reversed(keys)])
     order = order[node_at[at[order]] >= 0]
-    sums, ends = (
-        {name: column[order].astype(float) for name, column in fetched.items() if name != "p0"},
-        node_at[at[order]],
-    )
+    sums = {name: column[order].astype(float) for name, column in fetched.items() if name != "p0"}
+    ends = node_at[at[order]]
     sums.setdefault("w", sums["n"])
     sums["centre"] = centre[ends] if isinstance(centre, np.ndarray) else np.full(len(ends), centre)
     return Outcomes(ends, sums.pop("held") > 0, sums)
@@ -148,17 +105,15 @@ def _move(
     """A step down from the nodes of this height. Also the new positions' nodes, and where rows end above a leaf."""
     goes_on = left == height
     ids = np.unique(node[goes_on])
-    number, (first_child, default, is_partial) = np.full(len(grown.tree), -1), np.zeros((3, len(ids)), np.intp)
-    number[ids], splits = np.arange(len(ids)), list[Splits]()
+    number, splits = np.full(len(grown.tree), -1), list[Splits]()
+    number[ids], of_splits = np.arange(len(ids)), np.zeros((3, len(ids)), np.intp)
     for level in (grown.levels[depth] for depth in np.unique(grown.depth[ids]).tolist()):
         own = number[level.ids]
-        for by_id, of_level in (
-            (first_child, level.first_child),
-            (default, level.default),
-            (is_partial, level.division.is_partial),
-        ):
-            by_id[own[own >= 0]] = of_level[own >= 0]
+        of_splits[:, own[own >= 0]] = np.stack([level.first_child, level.default, level.division.is_partial])[
+            :, own >= 0
+        ]
         splits += (batch.renumbered(own) for batch in level.division.splits)
+    first_child, default, is_partial = of_splits
     splitting = np.where(goes_on, number[node], -1)
     branches = grown.branches[node] * goes_on
     # After a node's children comes a position for the node itself, if rows can end there.

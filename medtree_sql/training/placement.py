@@ -70,7 +70,7 @@ class Placed:
     @property
     def keeps_finished_rows(self) -> bool:
         """If so, a move needs a rule for every position. Otherwise rows without one are dropped."""
-        return self.lanes > 1 or self.in_place or self.last_terms is not None
+        return self.lanes > 1 or self.in_place
 
     def moved(self, move: Move) -> "Placed":
         columns, outcome = move.tests_of(move.node, "r{lane}")

@@ -36,15 +36,15 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
         sums = {alias: alias for alias in terms}
         return Placed(data, Sql(f"({select})"), 1, sums, list(sums), [], (roots, trees), rows).stored()
     measures = list(terms) if data.rows.compressed else [column for column in data.rows.columns if column != "paid"]
+    fold = names("fold") * (data.trees > 1)
     # Rows that are kept to the end anyway also carry what the last pass sums.
-    fold, last_terms = names("fold") * (data.trees > 1), data.rows.terms if data.trees > 1 or data.can_update else None
+    last_terms = data.rows.terms if data.trees > 1 or data.can_update else None
     tags = [*fold, *(column for column in data.rows.columns if last_terms and column not in measures)]
     has_twins, places = _twins(data, groups) > TWINS_WORTH_SUMMING, np.arange(len(groups))
     placed = Placed(data, data.coded, data.trees, terms, measures, tags, (), rows, True, last_terms)
     if has_twins or not (data.can_update and len(groups) == len(data.census.rows)):
         roots = upload_roots(data, groups, places)
-        start = Sql("2 * roots.place + 1")
-        start = dialect.bigint(start) if data.trees > 1 else start
+        start = dialect.bigint(Sql("2 * roots.place + 1"))
         select = render("train/plant", dialect, coded=data.coded, roots=roots, start=start, carried=placed.carried)
         placed = replace(placed, relation=Sql(f"({select})"), scratch=(roots,), in_place=False)
     if has_twins:
