@@ -14,10 +14,6 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         if was_on:
-            if not gc.get_freeze_count():
-                # This passes them to the oldest generation unseen. Otherwise the next new object has them all searched.
-                gc.freeze()
-                gc.unfreeze()
             gc.enable()
 
 
