@@ -59,17 +59,19 @@ def outcomes(data: Dataset, grown: Grown, standing: Standing) -> Outcomes:
 def _measure(grown: Grown, start: Start, centre: float | np.ndarray) -> Outcomes:
     """`centre` is what the rows' target is measured from, or else by node, what it is to be measured from."""
     (placed, position, node), ended = start, list[Outcomes]()
-    left = grown.height[node]  # the most moves that each position's rows have before them
-    for step, height in enumerate(range(left.max(), 0, -1)):
+    is_open, end = grown.height[node] > 0, (grown.depth + grown.height)[node].max()
+    for step, depth in enumerate(range(end - grown.height[node].max(), end)):
         if step and step % _MOVES_PER_STATEMENT == 0:
             # Rows that have ended are summed now. With no rule for them, they drop out.
-            placed, goes_on = placed.copied(suits_updates=False), left > 0
-            if not goes_on.all():
-                ended.append(_sums(placed, position[~goes_on], node[~goes_on], centre))
-            position, node, left = position[goes_on], node[goes_on], left[goes_on]
-        # Rows wait while others have further to go, so that each split is in just one move.
-        move, node, has_ended = _move(placed.data, grown, position, node, left, height)
-        placed, position, left = placed.moved(move), np.arange(len(node)), grown.height[node] * ~has_ended
+            placed = placed.copied(suits_updates=False)
+            if not is_open.all():
+                ended.append(_sums(placed, position[~is_open], node[~is_open], centre))
+            position, node, is_open = position[is_open], node[is_open], is_open[is_open]
+        # Rows further down wait for the others, so that a move has few splits besides one level's.
+        waits = is_open & (grown.depth[node] > depth)
+        move, origin, node, is_child = _move(placed.data, grown, position, node, is_open & ~waits)
+        placed, position = placed.moved(move), np.arange(len(node))
+        is_open = (is_child | waits[origin]) & (grown.height[node] > 0)
     found = _sums(placed, position, node, centre).then(*ended)
     placed.drop()
     return found
@@ -100,10 +102,9 @@ def _sums(placed: Placed, position: np.ndarray, node: np.ndarray, centre: float 
 
 
 def _move(
-    data: Dataset, grown: Grown, position: np.ndarray, node: np.ndarray, left: np.ndarray, height: int
-) -> tuple[Move, np.ndarray, np.ndarray]:
-    """A step down from the nodes of this height. Also the new positions' nodes, and where rows end above a leaf."""
-    goes_on = left == height
+    data: Dataset, grown: Grown, position: np.ndarray, node: np.ndarray, goes_on: np.ndarray
+) -> tuple[Move, np.ndarray, np.ndarray, np.ndarray]:
+    """A step down from nodes of any depths. For each new position: its old one, its node, and if that is a child."""
     ids = np.unique(node[goes_on])
     number, splits = np.full(len(grown.tree), -1), list[Splits]()
     number[ids], of_splits = np.arange(len(ids)), np.zeros((3, len(ids)), np.intp)
@@ -126,4 +127,4 @@ def _move(
     unplaced = default if grown.rule.follows_majority else grown.branches[ids]
     number[ids[is_partial == 0]] = -1
     move = Move(data, position, base, splitting, [splits, *by_rank(grown.stand_ins, number)], unplaced)
-    return move, onward, ~is_child & (goes_on | (left == 0))[origin]
+    return move, origin, onward, is_child
