@@ -111,8 +111,7 @@ class Cohorts(Placed):
         return Holders(key.repeat(copies), at, lane.astype(np.int32).repeat(copies), ids, np.bincount(pattern))
 
     def keyed(self, columns: Sequence[Sql]) -> Sql:
-        everything = [(Sql("p0 AS p"), Sql("1 = 1"))]
-        return render("train/lanes", self.data.dialect, placed=self.relation, lanes=everything, carried=columns)
+        return self._selected([("p0 AS p", "1 = 1")], columns)
 
     def histograms(self, slots: int, take: Take, mask: int = 1) -> None:
         """Sums are taken in buckets, of which each slot's are added up."""
@@ -142,8 +141,7 @@ class Cohorts(Placed):
 
         if len(self.ids) == len(active) == len(tallies) == 1 and lane.any():
             # At the roots of one group, the table's own folds are the buckets.
-            own, scratch = [(Sql("fold AS slot0"), Sql(f"p0 = {self.ids[0]}"))], []
-            rows = render("train/lanes", self.data.dialect, placed=self.relation, lanes=own, carried=self._summed)
+            rows, scratch = self._selected([("fold AS slot0", f"p0 = {self.ids[0]}")], self._summed), []
             tally = Tally(rows, [lanes], np.inf)
         else:
             scratch = [session.upload(columns)]

@@ -87,7 +87,7 @@ class Dataset:
             keys[Sql("c")] = self._coder.listed(Sql("r.c"), self.census.classes.values, 0)
         self.keys = list(keys)
         self._columns = {Sql("g"): group, Sql("fold"): fold} | keys
-        # Where the rows can be moved in place, a first position saves a copy of them.
+        # Where the rows can be moved in place, a first position saves a copy of them. A test row's is never summed.
         start = self.dialect.bigint(Sql(f"CASE WHEN r.fold > 0 THEN 2 * {group} + 1 ELSE -2 END"))
         self.coded = self.session.store(self._coded(self.rows, {Sql("p0"): start} if self.can_update else {}))
         self.session.drop(self.rows.relation)

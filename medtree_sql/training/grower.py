@@ -124,7 +124,8 @@ class Grower:
         may_not_place = division.is_partial
         if self.uses_surrogates and not waits:
             has_all_its_rows = before.surely_reached[ids] == ids
-            may_not_place &= ~without_strays(standing, division, may_not_place & ~is_main & has_all_its_rows)
+            cleared = without_strays(standing, division, may_not_place & ~is_main & has_all_its_rows)
+            may_not_place = may_not_place & ~cleared
         is_sure = ~may_not_place | waits | (is_main & (division.unplaced[0] == 0))
         self.grown = before.deeper(ids, division, default, is_sure)
         children = self.grown.stats[:, len(before.tree) :]

@@ -136,15 +136,13 @@ class Move:
         parts, tests = np.full((len(nodes), 2), -1), []
         for splits, bit in product(self._tests[0], range(2)):
             table = np.where(splits.table == UNPLACED, self._unplaced[splits.node, None], splits.table) >> bit & 1
-            threshold = (
-                None if splits.threshold is None else np.where(table[:, -2] == table[:, -1], 0, splits.threshold)
-            )
-            tests.append(
-                Splits(splits.feature, 2 * splits.node + bit, table, threshold).select(
-                    np.flatnonzero(table.any(axis=1))
-                )
-            )
-            parts[tests[-1].node >> 1, bit] = tests[-1].node
+            part = replace(splits, node=2 * splits.node + bit, table=table)
+            if splits.threshold is not None:
+                # A threshold that parts nothing must not keep equal tests apart.
+                part = replace(part, threshold=np.where(table[:, -2] == table[:, -1], 0, splits.threshold))
+            part = part.select(np.flatnonzero(table.any(axis=1)))
+            parts[part.node >> 1, bit] = part.node
+            tests.append(part)
         return Move(self._data, self.position, self.base, self.node, [tests], np.zeros(2 * len(nodes), np.intp)), parts
 
     def contents(self) -> np.ndarray:

@@ -127,8 +127,8 @@ class Placed:
     def in_one_tree(self, held: bool) -> "Placed":
         """Each row of these lanes in its main tree, or in the tree that does not learn from it, with the tag `held`."""
         position = choice("fold", {fold: f"p{fold}" for fold in range(1, self.lanes)}) if held else "p0"
-        lanes = [(Sql(f"{position} AS p0, {held:d} AS held"), Sql("p0 >= 0"))]
-        select = render("train/lanes", self.data.dialect, placed=self.relation, lanes=lanes, carried=self.carried)
+        # Test rows stay below 0 in a table that is moved in place.
+        select = self._selected([(f"{position} AS p0, {held:d} AS held", "p0 >= 0")], self.carried)
         terms, tags = self.last_terms or self.terms, [*self.tags, *names("held")]
         return Placed(self.data, Sql(f"({select})"), 1, terms, self.measures, tags)
 
@@ -140,8 +140,13 @@ class Placed:
         lanes = []
         for lane in range(self.lanes):
             conditions = [f"(p{lane} & {mask}) = {mask}"] * bool(mask) + [f"fold <> {lane}"] * bool(lane)
-            lanes.append((Sql(first.format(lane)), Sql(" AND ".join(conditions) or "1 = 1")))
-        return render("train/lanes", self.data.dialect, placed=self.relation, lanes=lanes, carried=columns)
+            lanes.append((first.format(lane), " AND ".join(conditions) or "1 = 1"))
+        return self._selected(lanes, columns)
+
+    def _selected(self, lanes: list[tuple[str, str]], columns: Sequence[Sql]) -> Sql:
+        """For each of our own first columns and conditions, the rows that meet it."""
+        marked = [(Sql(first), Sql(condition)) for first, condition in lanes]
+        return render("train/lanes", self.data.dialect, placed=self.relation, lanes=marked, carried=columns)
 
     def histograms(self, slots: int, take: Take, mask: int = 1) -> None:
         """Hand on each predictor's sums by slot and code, at the positions that have all the bits of `mask` set."""

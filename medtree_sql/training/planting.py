@@ -41,7 +41,9 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
     last_terms = data.rows.terms if data.trees > 1 or data.can_update else None
     tags = [*fold, *(column for column in data.rows.columns if last_terms and column not in measures)]
     has_twins, places = _twins(data, groups) > TWINS_WORTH_SUMMING, np.arange(len(groups))
-    placed = Placed(data, data.coded, data.trees, terms, measures, tags, (), rows, True, last_terms)
+    placed = Placed(
+        data, data.coded, data.trees, terms, measures, tags, rows=rows, in_place=True, last_terms=last_terms
+    )
     if has_twins or not (data.can_update and len(groups) == len(data.census.rows)):
         roots = upload_roots(data, groups, places)
         start = dialect.bigint(Sql("2 * roots.place + 1"))

@@ -65,7 +65,7 @@ class Zoom:
         if crowded := {f: at for f, at in crowded.items() if histograms[f].stats[0, at].sum() > worth}:
             finer = {f: self._in_parts(f, _whole(histograms[f], at, coarse[f])) for f, at in crowded.items()}
             histograms = histograms | self._sharpened({f: histograms[f].around(wanted[f]) for f in crowded}, finer)
-            coarse |= {feature: own.arcs.coarse - own.more for feature, own in finer.items()}
+            coarse |= {feature: parts.arcs.coarse - parts.more for feature, parts in finer.items()}
             wanted |= self.promising({feature: histograms[feature] for feature in crowded}, own)
         histograms = {feature: histograms[feature].around(at) for feature, at in wanted.items() if len(at)}
         wanted = {f: at for f, histogram in histograms.items() if len(at := histogram.undivided)}
