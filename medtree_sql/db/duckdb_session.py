@@ -125,7 +125,7 @@ class DuckDBSession(Session):
             cursor = self._cursors.enter_context(self.connection.cursor())
             companion = self._cursors.enter_context(closing(DuckDBSession(cursor, self._options, None, private=True)))
         cursor.execute("SET enable_progress_bar = false")
-        companion.usage, companion._abandoned, companion._overlapping = self.usage, self._abandoned, True
+        companion.usage, companion._abandoned = self.usage, self._abandoned
         companion._threads, companion._unwatched = self._threads, not self._timeout
         return companion
 

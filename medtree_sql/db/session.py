@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from math import inf
 from threading import Event, RLock, get_ident
@@ -31,6 +32,7 @@ Other = TypeVar("Other")
 
 BATCH_CELLS = 500_000
 _CANCEL_TRIES = 20
+_is_helper = ContextVar("is_helper", default=False)
 
 
 @dataclass(frozen=True)
@@ -105,9 +107,9 @@ class Session(ABC):
         self._stopped = False  # a statement was cancelled
         self._turn = RLock()  # threads of `overlapped` take turns at the connection
         self._abandoned = Event()
-        self._overlapping = False
         self._unwatched = False  # a companion with no timeout: the thread in `overlapped` watches for it
         self._helpers = ThreadPoolExecutor(2, "medtree-work")
+        self._filler = ThreadPoolExecutor(1, "medtree-fill")
         self._companions: dict[int, Session] = {}  # by thread
 
     @abstractmethod
@@ -123,6 +125,7 @@ class Session(ABC):
 
     def close(self) -> None:
         self._helpers.shutdown()
+        self._filler.shutdown()
         self._worker.shutdown(wait=False)
 
     def execute(self, statement: Sql) -> None:
@@ -181,48 +184,76 @@ class Session(ABC):
 
         `lasting` work is long enough to repay setting the engine up for it.
         """
-        if count < 2 or self._overlapping or self.tied_to_thread or not self.can_store:
-            return [work(self, number) for number in range(count)]
+
+        def numbered(number: int, session: Session) -> Result:
+            return work(session, number)
+
+        works = [partial(numbered, number) for number in range(count)]
+        if count < 2 or _is_helper.get() or self.tied_to_thread or not self.can_store:
+            return [each(self) for each in works]
+        try:
+            self._share_cores(lasting)
+            with self._helped(works, lasting) as tasks:
+                pass
+        finally:
+            self._share_cores(False)
+        return [task.result() for task in tasks]
+
+    @property
+    def has_spare_hands(self) -> bool:
+        """Whether `side_by_side` would run its steps at once."""
+        return self._has_companions and not _is_helper.get()
+
+    def side_by_side(
+        self, first: Callable[["Session"], Result], second: Callable[["Session"], Other]
+    ) -> tuple[Result, Other]:
+        """`first` may overlap steps of its own, and `second` fills the gaps that it leaves."""
+        if not self.has_spare_hands:
+            return first(self), second(self)
+        with self._helped([second], pool=self._filler) as (task,):
+            result = first(self)
+        return result, task.result()
+
+    @contextmanager
+    def _helped(
+        self, works: Sequence[Callable[["Session"], Result]], lasting: bool = False, pool: Executor | None = None
+    ) -> Iterator[list[Future[Result]]]:
+        """Other threads start on the works. When the block ends they have finished, or after a failure, stopped."""
         failures: list[BaseException] = []
 
-        def attempt(number: int) -> Result:
+        def attempt(work: Callable[[Session], Result]) -> Result:
+            _is_helper.set(True)
             try:
                 if get_ident() not in self._companions:
                     self._companions[get_ident()] = self._companion()
-                return work(self._companions[get_ident()], number)
+                return work(self._companions[get_ident()])
             except BaseException as error:
                 failures.append(error)
                 raise
 
         tasks: list[Future[Result]] = []
-        self._overlapping = True
         try:
-            self._share_cores(lasting)
             # The caller's context holds NumPy's error state.
-            tasks += (self._helpers.submit(copy_context().run, attempt, number) for number in range(count))
+            tasks += ((pool or self._helpers).submit(copy_context().run, attempt, work) for work in works)
+            yield tasks
             # In short waits, since on Windows Ctrl-C cannot end a long one.
             while (running := [task for task in tasks if not task.done()]) and not failures:
                 self._share_cores(lasting and len(running) > 1)
                 wait(running, 0.1, FIRST_COMPLETED)
             if failures:
                 raise failures[0]  # it may have caused the other thread's
-            return [task.result() for task in tasks]
-        finally:
+        except BaseException:
             self._abandoned.set()
             running = [task for task in tasks if not task.cancel()]
             while wait(running, 0.02).not_done:
                 for companion in filter(lambda session: session._unwatched, list(self._companions.values())):
                     companion._cancel()
             self._abandoned.clear()
-            self._overlapping = False
-            self._share_cores(False)
+            raise
 
-    def side_by_side(
-        self, first: Callable[["Session"], Result], second: Callable[["Session"], Other]
-    ) -> tuple[Result, Other]:
-        steps: list[Callable[[Session], Any]] = [first, second]
-        one, other = self.overlapped(lambda session, number: steps[number](session), 2)
-        return one, other
+    @property
+    def _has_companions(self) -> bool:
+        return False
 
     def _share_cores(self, shared: bool) -> None:  # noqa: B027
         """Hear whether two threads are sending statements."""

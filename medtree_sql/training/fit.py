@@ -84,8 +84,9 @@ def grow_groups(data: Dataset, finish: Callable[[Batch], list[Result]], progress
 
         # Empty sides divide by zero throughout the searches, and are masked afterwards.
         with np.errstate(all="ignore"):
-            grown, standing = Grower(data.on(session), batches[number], losses).grow(reached)
-            risks = assess(data, grown, outcomes(data.on(session), grown, standing), losses)
+            growth = Grower(data.on(session), batches[number], losses).grow(reached)
+            grown = growth.grown
+            risks = assess(data, grown, outcomes(data.on(session), growth), losses)
             validation = Validation(grown, risks, options, data.trees)
             verdicts = list(validation.verdicts())
             done[number] = 1

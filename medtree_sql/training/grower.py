@@ -13,6 +13,7 @@ from medtree_sql.training.descent import Descent, Standing
 from medtree_sql.training.grown import Grown
 from medtree_sql.training.planting import plant
 from medtree_sql.training.stand_ins import Sought, StandInSearch, by_rank
+from medtree_sql.training.starts import Growth
 from medtree_sql.training.strays import without_strays
 from medtree_sql.training.zoom import Histograms
 from medtree_sql.tree.losses import Losses
@@ -72,8 +73,7 @@ class Grower:
         self.standing = Standing(placed, 2 * roots + 1, ranks(is_open), marks)
         self.histograms = {feature: histogram.of_nodes(self.ids) for feature, histogram in found.items()}
 
-    def grow(self, reached: Callable[[int], None]) -> tuple[Grown, Standing]:
-        """The trees, and where that leaves the rows."""
+    def grow(self, reached: Callable[[int], None]) -> Growth:
         division = None
         if len(self.ids):
             reached(0)
@@ -85,13 +85,16 @@ class Grower:
         while division:
             if division := self._descend(division):
                 reached(len(self.grown.levels))
-            if len(self.postponed.nodes) and (not division or len(self.grown.levels) == _POSTPONED_LEVELS):
-                self._find_postponed()
-        return self.grown, self.standing
+            if division and len(self.grown.levels) == _POSTPONED_LEVELS and len(self.postponed.nodes):
+                self._catch_up()
+        return Growth(self.grown, self.standing, self._find_postponed if len(self.postponed.nodes) else None)
 
     def _find_postponed(self) -> None:
         where = self.standing.of_passed(self.postponed.nodes, self.grown.parent)
         self.grown.stand_ins.extend(self.postponed.result(self.standing.placed, where))
+
+    def _catch_up(self) -> None:
+        self._find_postponed()
         self.postponed = StandInSearch(self.data)
         if not self.standing.placed.last_terms:
             self.standing = replace(self.standing, mark=np.full(len(self.standing.mark), -1))

@@ -1,19 +1,18 @@
 """The last pass: each row goes down its group's main tree, and down the tree that did not see it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from medtree_sql.db.session import Arrays
+from medtree_sql.db.session import Arrays, Session
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.dataset import Dataset
-from medtree_sql.training.descent import Standing
 from medtree_sql.training.grown import Grown
 from medtree_sql.training.moves import Move
 from medtree_sql.training.placement import Placed
 from medtree_sql.training.queries import names, stacked, summed, sums_query
 from medtree_sql.training.stand_ins import by_rank
-from medtree_sql.training.starts import Start, at_roots, starts
+from medtree_sql.training.starts import Growth, Start, at_roots, needs_no_surrogates, resumed
 from medtree_sql.tree.codings import Splits
 
 _MOVES_PER_STATEMENT = 8
@@ -38,9 +37,15 @@ class Outcomes:
         return Outcomes(node, held, stacked([part.sums for part in parts]))
 
 
-def outcomes(data: Dataset, grown: Grown, standing: Standing) -> Outcomes:
-    """`standing` is where growth left the rows. Their scratch tables are freed."""
-    found = Outcomes.then(*(_measure(grown, start, data.rows.centre) for start in starts(data, grown, standing)))
+def outcomes(data: Dataset, growth: Growth) -> Outcomes:
+    """Finishes the growth, and frees its scratch tables."""
+    grown, standing, _ = growth
+    parts = _of_resumed(data, growth)
+    data.session.drop(*standing.placed.scratch)
+    if data.roles.test or not parts:
+        coded, places = replace(data.rows, relation=data.coded), np.arange(len(grown.groups))
+        parts.append(_measure(grown, at_roots(data, grown, coded, places, only_test=bool(parts)), data.rows.centre))
+    found = Outcomes.then(*parts)
     if data.classes:
         return found
     group, sums, count = grown.tree[found.node] // data.trees, found.sums, len(grown.groups)
@@ -54,6 +59,26 @@ def outcomes(data: Dataset, grown: Grown, standing: Standing) -> Outcomes:
     original, rows = data.uncompressed()
     again = _measure(grown, at_roots(original, grown, rows, np.flatnonzero(is_frail)), centres)
     return found.select(~is_frail[group]).then(again)
+
+
+def _of_resumed(data: Dataset, growth: Growth) -> list[Outcomes]:
+    """Of all training rows, or of none if growth has not kept them. Those that can do not wait for the surrogates."""
+    grown, standing, find_surrogates = growth
+    is_kept = np.full(len(standing.mark), standing.placed.last_terms is not None)
+    is_early = np.zeros_like(is_kept)
+    if is_kept.all() and find_surrogates and data.grids and data.is_large and data.session.has_spare_hands:
+        is_early = needs_no_surrogates(grown, standing)
+
+    def measured(session: Session, trees: Grown, chosen: np.ndarray) -> list[Outcomes]:
+        return [_measure(trees, at, data.rows.centre) for at in resumed(data.on(session), trees, standing, chosen)]
+
+    early = list[Outcomes]()
+    if find_surrogates and is_early.any():
+        bare = replace(grown, stand_ins=[])
+        _, early = data.session.side_by_side(lambda _: find_surrogates(), lambda own: measured(own, bare, is_early))
+    elif find_surrogates:
+        find_surrogates()
+    return [*early, *measured(data.session, grown, is_kept & ~is_early)]
 
 
 def _measure(grown: Grown, start: Start, centre: float | np.ndarray) -> Outcomes:

@@ -1,6 +1,6 @@
 """Where the last pass takes the rows up: where growth left them, or else at the roots."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +16,12 @@ from medtree_sql.training.queries import names
 from medtree_sql.training.rows import Rows
 
 
+class Growth(NamedTuple):
+    grown: Grown
+    standing: Standing  # where it left the rows
+    find_surrogates: Callable[[], None] | None  # adds those that `grown` still lacks
+
+
 class Start(NamedTuple):
     """Rows with the tag `held`, and the node at each of their positions."""
 
@@ -24,17 +30,23 @@ class Start(NamedTuple):
     node: np.ndarray
 
 
-def starts(data: Dataset, grown: Grown, standing: Standing) -> Iterator[Start]:
-    """Between them, every visit of a row to a tree. Use each before the next, since growth's tables get freed."""
-    placed, resumes = replace(standing.placed, data=data), standing.placed.last_terms is not None
-    if resumes:
-        placed, is_fold = placed.in_lanes(), grown.tree[standing.mark] % data.trees > 0
-        for held in (False, True)[: data.trees]:
-            position, mark = standing.position[is_fold == held], standing.mark[is_fold == held]
-            yield Start(placed.in_one_tree(held), position, grown.surely_reached[mark])
-    placed.drop()
-    if data.roles.test or not resumes:
-        yield at_roots(data, grown, replace(data.rows, relation=data.coded), np.arange(len(grown.groups)), resumes)
+def needs_no_surrogates(grown: Grown, standing: Standing) -> np.ndarray:
+    """For each position, whether its rows are surely at a leaf, or at a split that places them all."""
+    is_unsure = np.zeros(len(grown.tree), bool)
+    is_unsure[grown.surely_reached[grown.surely_reached != np.arange(len(grown.tree))]] = True
+    return ~is_unsure[grown.surely_reached[standing.mark]]
+
+
+def resumed(data: Dataset, grown: Grown, standing: Standing, chosen: np.ndarray) -> Iterator[Start]:
+    """The visits of rows to trees that stand at the chosen positions. Use each before the next."""
+    if not chosen.any():
+        return
+    placed, is_fold = replace(standing.placed, data=data), grown.tree[standing.mark] % data.trees > 0
+    lanes = placed.in_lanes(only=standing.position[chosen])
+    for held in (False, True):
+        if (own := chosen & (is_fold == held)).any():
+            yield Start(lanes.in_one_tree(held), standing.position[own], grown.surely_reached[standing.mark[own]])
+    data.session.drop(*set(lanes.scratch) - set(placed.scratch))
 
 
 def at_roots(data: Dataset, grown: Grown, rows: Rows, places: np.ndarray, only_test: bool = False) -> Start:
