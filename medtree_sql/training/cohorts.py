@@ -58,7 +58,7 @@ class Cohorts(Placed):
         digits = Digits(move, node, self.data.dialect)
         if digits.table_bytes[self.cohort].sum() > _MOST_RULE_BYTES:
             return self.in_lanes().moved(move)
-        moved, ids, old, numbers = self._moved_by(digits)
+        moved, ids, old, numbers = self._moved_by(digits, is_two_way=move.bits == 1)
         positions, cohort = distinct_rows(move.base[rule[old]] + digits.outcomes(old, numbers))
         moved = replace(cast(Cohorts, moved), ids=ids, cohort=cohort, positions=positions)
         are_few = len(positions) * ROWS_PER_COHORT <= self.rows and len(positions) <= _MOST_COHORTS
@@ -67,7 +67,7 @@ class Cohorts(Placed):
         is_sparse = ids[-1] > (_SPARSE_IDS if self.data.grids else _VERY_SPARSE_IDS)
         return moved._numbered() if moved.in_place and is_sparse else moved
 
-    def _moved_by(self, digits: Digits) -> tuple[Placed, np.ndarray, np.ndarray, np.ndarray]:
+    def _moved_by(self, digits: Digits, is_two_way: bool) -> tuple[Placed, np.ndarray, np.ndarray, np.ndarray]:
         """The rows with new ids; those ids; and for each, its old cohort and the number that its tests gave."""
         session, has_test = self.data.session, digits.room > 1
         # Where few cohorts move, the others keep their ids, and an update passes them over.
@@ -77,7 +77,11 @@ class Cohorts(Placed):
         columns, number = digits.tests_of(self.cohort)
         rules = {"p": self.ids, "base": np.where(stays, self.ids, base[self.cohort])} | columns
         moved = self._ruled(rules, [number], np.flatnonzero(~stays) if stays.any() else None).stored()
-        new = np.sort(session.arrays(sums_query(session, moved.relation, names("p0"), {}, f"p0 >= {first}"))["p0"])
+        # A lone two-way test nearly always parts its cohort, and an id without rows does no harm.
+        new = first + np.arange(room.sum())
+        if room.max() > 2 or not is_two_way:
+            found = session.arrays(sums_query(session, moved.relation, names("p0"), {}, f"p0 >= {first}"))
+            new = np.sort(found["p0"])
         ids = np.concatenate([self.ids[stays], new.astype(np.int64)])
         old = np.concatenate([self.cohort[stays], np.searchsorted(base, new, side="right") - 1])
         return moved, ids, old, ids - base[old]

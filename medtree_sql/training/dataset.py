@@ -12,6 +12,7 @@ from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.census import Census, take_census
 from medtree_sql.training.profile import Coder, Profiler
 from medtree_sql.training.queries import names
+from medtree_sql.training.repeats import Spans
 from medtree_sql.training.roles import Roles
 from medtree_sql.training.rows import Reader, Rows
 from medtree_sql.tree.codings import Coding, Grid
@@ -91,6 +92,7 @@ class Dataset:
         start = self.dialect.bigint(Sql(f"CASE WHEN r.fold > 0 THEN 2 * {group} + 1 ELSE -2 END"))
         self.coded = self.session.store(self._coded(self.rows, {Sql("p0"): start} if self.can_update else {}))
         self.session.drop(self.rows.relation)
+        self._spans: dict[int, Spans] = {}
 
     def _word(self, word: int, codes: list[Sql]) -> Sql:
         held = [(code, field) for code, field in zip(codes, self.fields, strict=True) if field.word == word]
@@ -135,6 +137,14 @@ class Dataset:
         """The coded rows one by one, with the target as it is, and the data on the session that sees the source."""
         rows = self._reader.rows(0.0)
         return self.on(self._reader.source.session), Rows(Sql(f"({self._coded(rows, {})})"), rows.terms, rows.columns)
+
+    def spans(self, feature: int) -> Spans:
+        """Of a binned predictor. They are read once."""
+        if feature not in self._spans:
+            field = self.stored_fields[feature]
+            code = self.dialect.bits(self.words[field.word], field.shift, field.mask)
+            self._spans[feature] = Spans.read(self.session, self.coded, code, Sql(f"x{feature}"))
+        return self._spans[feature]
 
     @property
     def grids(self) -> list[Grid]:

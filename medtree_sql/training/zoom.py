@@ -60,7 +60,11 @@ class Zoom:
     def _refine(self, histograms: Histograms, wanted: Entries, sizes: dict[int, np.ndarray]) -> None:
         # What is promising only narrows, so a round needs no bin that an earlier one passed over.
         own, coarse = list(wanted), {f: GRID_BITS - np.log2(sizes[f]).astype(np.intp) for f in wanted}
-        worth = max(ROWS_WORTH_SHARPENING, _SHARE_WORTH_SHARPENING * self.placed.data.census.stored.sum())
+        data = self.placed.data
+        worth = max(ROWS_WORTH_SHARPENING, _SHARE_WORTH_SHARPENING * data.census.stored.sum())
+        if tied := [f for f in own if self._grid(f).has_ties and histograms[f].stats[0, wanted[f]].sum() > worth]:
+            marked = {f: data.spans(f).marked(histograms[f].around(wanted[f]), coarse[f]) for f in tied}
+            histograms, wanted = histograms | marked, wanted | self.promising(marked, own)
         crowded = {feature: _crowded(histograms[feature], at, coarse[feature]) for feature, at in wanted.items()}
         if crowded := {f: at for f, at in crowded.items() if histograms[f].stats[0, at].sum() > worth}:
             finer = {f: self._in_parts(f, _whole(histograms[f], at, coarse[f])) for f, at in crowded.items()}
@@ -179,6 +183,7 @@ def _bounds(fetched: Arrays, index: np.ndarray, size: int) -> tuple[np.ndarray, 
 
 def _crowded(histogram: Histogram, entries: np.ndarray, coarse: np.ndarray) -> np.ndarray:
     """Of these entries, those of the nodes that finer bins would spare many rows."""
+    entries = entries if histogram.low is None else entries[histogram.is_undivided[entries]]
     bins = histogram.select(entries)
     least = np.maximum(_CROWDED_SHARE * histogram.totals[0], CROWDED_BIN * bins.counts)
     return entries[bins.each((bins.totals[0] > least) & (coarse > 0))]
