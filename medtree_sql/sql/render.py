@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 from numbers import Integral
+from threading import Thread
+from time import sleep
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -29,10 +31,9 @@ def _only_sql(value: Any) -> Any:
 
 
 @cache
-def _environment(engine: str) -> jinja2.Environment:
-    root = files("medtree_sql.sql_templates")
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([str(root / "engines" / engine), str(root)]),
+        loader=jinja2.FileSystemLoader(str(files("medtree_sql.sql_templates"))),
         undefined=jinja2.StrictUndefined,
         finalize=_only_sql,
         trim_blocks=True,
@@ -44,6 +45,24 @@ def _environment(engine: str) -> jinja2.Environment:
     return environment
 
 
+@cache
+def _template(name: str, engine: str) -> jinja2.Template:
+    return _environment().select_template([f"engines/{engine}/{name}.sql.j2", f"{name}.sql.j2"])
+
+
+@cache
+def compile_ahead(folder: str) -> None:
+    """On another core, while this thread waits for a database to open and give its first answers."""
+    environment = _environment()
+
+    def compile_all() -> None:
+        for name in environment.list_templates(filter_func=lambda name: name.startswith(f"{folder}/")):
+            environment.get_template(name)
+            sleep(1e-4)  # or else the other thread waits 5 ms for its turn after each statement
+
+    Thread(target=compile_all).start()
+
+
 def render(template: str, dialect: "Dialect", /, **values: Any) -> Sql:
     """Render sql_templates/<template>.sql.j2, or the engine's own version of it. The dialect is `d` there."""
-    return Sql(_environment(dialect.name).get_template(f"{template}.sql.j2").render(d=dialect, **values).strip())
+    return Sql(_template(template, dialect.name).render(d=dialect, **values).strip())
