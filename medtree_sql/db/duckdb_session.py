@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
@@ -102,7 +103,8 @@ class DuckDBSession(Session):
         has_rowid = not any(row[3] for row in found if row[:3] == path)
         has_rowid &= "rowid" not in (column.name.lower() for column in columns)
         key = tuple(row[0] for row in described if row[3] == "PRI")
-        return Table(name or path[-1], relation, columns, key, Sql("rowid") if has_rowid else None, path[1:])
+        table = Table(name or path[-1], relation, columns, key, Sql("rowid") if has_rowid else None, path[1:])
+        return replace(table, in_dictionaries=self._private and path[0] == "source")
 
     @cached_property
     def _threads(self) -> int:

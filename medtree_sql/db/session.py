@@ -45,6 +45,7 @@ class Table:
     path: tuple[str, ...] = ()  # as a stored view should name it
     codes: frozenset[str] = frozenset()  # columns that the source itself marks as codes, whatever their type
     absent: frozenset[str] = frozenset()  # columns that were not needed, and that `sql` lacks
+    in_dictionaries: bool = False  # as a DuckDB file stores text that repeats
 
     @property
     def present(self) -> tuple[Column, ...]:

@@ -119,6 +119,10 @@ class Dialect:
             return column
         return self.seconds(column) if type == "date" else self.number(column)
 
+    def place_among(self, text: Sql, members: tuple[str, ...]) -> Sql:
+        """From 0, or NULL. Only for an engine that stores text in dictionaries."""
+        raise NotImplementedError
+
     # Arithmetic
 
     def ln(self, value: Sql) -> Sql:

@@ -73,7 +73,7 @@ class Dataset:
         self.rows = self._reader.gathered()
         self.census: Census = take_census(self._reader, self.rows)
         self.classes = len(self.census.classes.values) if self.census.classes else 0
-        self._coder = Coder(self.session)
+        self._coder = Coder(self.session, source.table.in_dictionaries and not self.rows.compressed)
         groups, ready = self.census.groups, self.census.ready_folds
         group = self._coder.listed(Sql("r.g"), groups.values, 0) if groups else Sql("0")
         fold = self._coder.listed(Sql("r.ready"), ready.values, 1) if ready else Sql("r.fold")

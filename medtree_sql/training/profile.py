@@ -25,6 +25,7 @@ _GRID_REACH = 2.0  # mean absolute deviations from the mean, at which bins are f
 _TIED_VALUES = 10_000  # among the first rows
 _FEW_LEVELS = 4
 _MOST_JOINS = 40
+_MOST_MEMBERS = 500
 
 
 class Profile(NamedTuple):
@@ -46,6 +47,7 @@ class Coder:
     """Writes expressions that turn values into codes, and gathers the joins that they need."""
 
     session: Session
+    reads_dictionaries: bool = False  # so that a function of a text is worked out once for each distinct one
     lookups: list[Lookup] = field(default_factory=list)
 
     def join(self, columns: Upload, key: Sql, optional: bool = False) -> Sql:
@@ -58,6 +60,8 @@ class Coder:
         dialect = self.session.dialect
         is_text, is_real = (isinstance(next(iter(values), 0), kind) for kind in (str, float))
         fits = is_text or is_real or all(abs(number) < 2**63 for number in values)
+        if is_text and self.reads_dictionaries and len(values) <= _MOST_MEMBERS and "\0" not in "".join(values):
+            return _null_as_zero(Sql(f"({dialect.place_among(value, values)} + {first})"), nullable=True)
         if len(values) <= _FEW_LEVELS or len(self.lookups) >= _MOST_JOINS or not fits:
             literal = dialect.text_literal if is_text else dialect.double_literal if is_real else int
             whens = " ".join(f"WHEN {literal(item)} THEN {code}" for code, item in enumerate(values, first))
@@ -75,22 +79,30 @@ class Profiler:
     def codings(self) -> list[tuple[Coding, Sql]]:
         """Each predictor's coding, and its code as an expression over the rows `r`."""
         features = self.roles.features
-        wanted = [
-            [f"COUNT(*) - COUNT(x{i})", *([] if feature.type == "text" else [f"MIN(x{i})", f"MAX(x{i})"])]
-            for i, feature in enumerate(features)
-        ]
-        profiles = [Profile(*found) for found in figures(self.session, self.rows.relation, wanted)]
-        coded = [self._unbinned(index, features[index], profile) for index, profile in enumerate(profiles)]
+        # DuckDB knows the bounds of stored columns without reading them, unless the query also computes others.
+        computed = [i for i, feature in enumerate(features) if feature.type not in ("integer", "text")]
+        computed = [] if self.reader.is_stored(self.rows) else computed
+        profiles = self._profiles([i for i in range(len(features)) if i not in computed]) | self._profiles(computed)
+        coded = [self._unbinned(index, feature, profiles[index]) for index, feature in enumerate(features)]
         bulks = self._bulks([index for index, found in enumerate(coded) if not found])
         return [found or self._grid(i, features[i], profiles[i], *bulks[i]) for i, found in enumerate(coded)]
 
+    def _profiles(self, indexes: list[int]) -> dict[int, Profile]:
+        relation, columns = self.reader.values_of(self.rows, indexes)
+        wanted = [
+            [f"COUNT(*) - COUNT({x})", *([] if self.roles.features[i].type == "text" else [f"MIN({x})", f"MAX({x})"])]
+            for i, x in zip(indexes, columns, strict=True)
+        ]
+        return {i: Profile(*found) for i, found in zip(indexes, figures(self.session, relation, wanted), strict=True)}
+
     def _bulks(self, indexes: list[int]) -> dict[int, tuple[float, float]]:
         """The mean of each of these predictors, and its mean absolute deviation."""
+        relation, columns = self.reader.values_of(self.rows, indexes)
 
         def averages(values: list[str]) -> list[float]:
-            return [found for (found,) in figures(self.session, self.rows.relation, [[f"AVG({v})"] for v in values])]
+            return [found for (found,) in figures(self.session, relation, [[f"AVG({v})"] for v in values])]
 
-        numbers, literal = [self.dialect.double(Sql(f"x{index}")) for index in indexes], self.dialect.double_literal
+        numbers, literal = list(map(self.dialect.double, columns)), self.dialect.double_literal
         means = averages([*numbers])
         deviations = averages([f"ABS({number} - {literal(mean)})" for number, mean in zip(numbers, means, strict=True)])
         return dict(zip(indexes, zip(means, deviations, strict=True), strict=True))
@@ -122,7 +134,7 @@ class Profiler:
             )
         number = self.dialect.double(column)
         if self.rows.values_seen.get(Sql(f"x{index}"), 0) <= MOST_VALUES:
-            relation, own = self.reader.values_of(self.rows, index)
+            relation, (own,) = self.reader.values_of(self.rows, [index])
             values = tuple(sorted(distinct_values(self.session, relation, self.dialect.double(own), MOST_VALUES)))
             if len(values) <= MOST_VALUES:
                 return Values(index, feature, nullable, np.array(values)), self.coder.listed(
@@ -131,7 +143,8 @@ class Profiler:
         return None
 
     def _listing(self, index: int, feature: Feature) -> Listing:
-        values = distinct_values(self.session, *self.reader.values_of(self.rows, index), limits.MAX_LEVELS)
+        relation, (own,) = self.reader.values_of(self.rows, [index])
+        values = distinct_values(self.session, relation, own, limits.MAX_LEVELS)
         if len(values) > limits.MAX_LEVELS:
             raise MedtreeError(
                 f"The predictor {feature.name!r} has more than {limits.MAX_LEVELS:,} codes, which is the limit. "

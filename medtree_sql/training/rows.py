@@ -84,12 +84,16 @@ class Reader:
             reasons += [Reason(f"{self.keys[Sql(alias)]} IS NULL", note("null", name=column.name))] if column else []
         return reasons
 
-    def values_of(self, rows: Rows, index: int) -> tuple[Sql, Sql]:
-        """A relation with every value that a predictor has in the rows, and its column there."""
-        if rows.compressed or not self.dialect.columnar:
-            return rows.relation, Sql(f"x{index}")
-        # The rows are a subquery of every column, which takes longer to plan than one column takes to read.
-        return source_rows(self.source, self.roles.options.where, [self._read[index]]), Sql("c0")
+    def values_of(self, rows: Rows, indexes: list[int]) -> tuple[Sql, list[Sql]]:
+        """A relation with the values that these predictors have in the rows, and their columns there."""
+        if self.is_stored(rows):
+            return rows.relation, [Sql(f"x{index}") for index in indexes]
+        # The rows are a subquery of every column, which takes longer to plan than a few columns take to read.
+        relation = source_rows(self.source, self.roles.options.where, [self._read[index] for index in indexes])
+        return relation, [Sql(f"c{at}") for at in range(len(indexes))]
+
+    def is_stored(self, rows: Rows) -> bool:
+        return rows.compressed or not self.dialect.columnar
 
     def row_hash(self) -> Sql:
         return row_hash(self.source, self.roles.key, self._read)

@@ -16,6 +16,9 @@ class DuckDB(Dialect):
     def seconds(self, column: Sql) -> Sql:
         return Sql(f"epoch({self.moment(column)})")
 
+    def place_among(self, text: Sql, members: tuple[str, ...]) -> Sql:
+        return self.integer(Sql(f"enum_code(TRY_CAST({text} AS ENUM({joined(map(self.text_literal, members))})))"))
+
     def entry_width(self, bits: int) -> int:
         return bits
 
