@@ -1,8 +1,8 @@
 """The training rows as the grower reads them: predictors coded as small integers and packed into words."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from medtree_sql.db.session import Arrays, Session
 from medtree_sql.db.source import Source
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.census import Census, take_census
+from medtree_sql.training.packing import Field, Pack, packed
 from medtree_sql.training.profile import Coder, Profiler
 from medtree_sql.training.queries import names
 from medtree_sql.training.repeats import Spans
@@ -18,49 +19,7 @@ from medtree_sql.training.rows import Reader, Rows
 from medtree_sql.tree.codings import Coding, Grid
 from medtree_sql.tree.search.histogram import sum_by
 
-# Predictors share one GROUP BY while their codes fit in this many bits.
-_PACK_BITS = 8
-# A word fits an INTEGER, which is quicker to group by than a BIGINT.
-_WORD_BITS = 30
 _LARGE = 200_000
-
-
-@dataclass(frozen=True)
-class Field:
-    """Some bits of a word."""
-
-    word: int
-    shift: int
-    bits: int
-
-    @property
-    def mask(self) -> int:
-        return (1 << self.bits) - 1
-
-
-@dataclass(frozen=True)
-class Pack:
-    field: Field
-    features: tuple[int, ...]
-
-
-def packed(sizes: Sequence[int]) -> tuple[list[Pack], list[Field]]:
-    """Predictors in as few packs as will hold them, and the field of each predictor."""
-    bits = [(size - 1).bit_length() for size in sizes]
-    bins: list[list[int]] = []
-    for feature in sorted(range(len(sizes)), key=lambda feature: -bits[feature]):
-        roomy = next((held for held in bins if sum(bits[f] for f in held) + bits[feature] <= _PACK_BITS), None)
-        bins.append([feature]) if roomy is None else roomy.append(feature)
-    packs, fields, word, shift = [], {}, 0, 0
-    for held in bins:
-        width = sum(bits[feature] for feature in held)
-        if shift + width > _WORD_BITS:
-            word, shift = word + 1, 0
-        packs.append(Pack(Field(word, shift, width), tuple(held)))
-        for feature in held:
-            fields[feature] = Field(word, shift, bits[feature])
-            shift += bits[feature]
-    return packs, [fields[feature] for feature in range(len(sizes))]
 
 
 class Dataset:
@@ -81,7 +40,7 @@ class Dataset:
         self.codings: list[Coding] = [coding for coding, _ in coded]
         self.packs, self.fields = packed([coding.size for coding in self.codings])
         self.stored_fields = self.fields  # `coarsened` narrows `fields` to the bits in use
-        self.words = names(*(f"k{word}" for word in range(self.packs[-1].field.word + 1)))
+        self.words = names(*(f"k{word}" for word in range(max(field.word for field in self.fields) + 1)))
         keys = {name: self._word(word, [code for _, code in coded]) for word, name in enumerate(self.words)}
         keys |= {Sql(f"x{grid.index}"): self.dialect.double(Sql(f"r.x{grid.index}")) for grid in self.grids}
         if self.census.classes:

@@ -10,7 +10,8 @@ import numpy as np
 
 from medtree_sql.db.session import Arrays, Session
 from medtree_sql.sql.render import Sql, render
-from medtree_sql.training.dataset import Dataset, Pack
+from medtree_sql.training.dataset import Dataset
+from medtree_sql.training.packing import Pack
 from medtree_sql.training.queries import summed
 from medtree_sql.tree.search.histogram import Histogram, sums_at
 
