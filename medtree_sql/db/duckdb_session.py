@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Self, TextIO
 
 import duckdb
 import numpy as np
@@ -120,12 +120,12 @@ class DuckDBSession(Session):
             self._cores_shared = shared
             self.execute(Sql(f"SET threads = {self._threads - shared}"))
 
-    def _companion(self) -> Session:
+    def _companion(self) -> Self:
         if not self._has_companions:
             return self
         with self._turn:
             cursor = self._cursors.enter_context(self.connection.cursor())
-            companion = self._cursors.enter_context(closing(DuckDBSession(cursor, self._options, None, private=True)))
+            companion = self._cursors.enter_context(closing(type(self)(cursor, self._options, None, private=True)))
         cursor.execute("SET enable_progress_bar = false")
         companion.usage, companion._abandoned = self.usage, self._abandoned
         companion._threads, companion._unwatched = self._threads, not self._timeout

@@ -1,15 +1,13 @@
 """One connection holding one snapshot. Every statement passes through here."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
-from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import count
 from math import inf
-from threading import Event, RLock, get_ident
+from threading import RLock
 from time import monotonic
 from typing import Any, TextIO, TypeVar
 from uuid import uuid4
@@ -19,6 +17,7 @@ import pyarrow as pa
 
 from medtree_sql.columns import Column, ColumnHints, ColumnType, find_column, match_name
 from medtree_sql.config import SourceOptions
+from medtree_sql.db.threads import Threaded
 from medtree_sql.errors import DatabaseError, MedtreeError
 from medtree_sql.sql.dialect import Dialect
 from medtree_sql.sql.render import Sql
@@ -28,11 +27,9 @@ Batches = Iterator[Sequence[Sequence[Any]]]
 # int32, int64 and float64 arrays (NaN is NULL), Arrow arrays of bytes, or lists of str.
 Upload = Mapping[str, np.ndarray | pa.Array | list[str]]
 Result = TypeVar("Result")
-Other = TypeVar("Other")
 
 BATCH_CELLS = 500_000
 _CANCEL_TRIES = 20
-_is_helper = ContextVar("is_helper", default=False)
 
 
 @dataclass(frozen=True)
@@ -92,26 +89,19 @@ def arrow_table(columns: Upload) -> pa.Table:
     return pa.table({name: array(values) for name, values in columns.items()})
 
 
-class Session(ABC):
+class Session(Threaded):
     dialect: Dialect
     # False without the right to make temporary tables: `store` then returns a subquery.
     can_store = True
-    tied_to_thread = False
 
     def __init__(self, options: SourceOptions, log: TextIO | None) -> None:
+        super().__init__(options.timeout)
         self.usage = Usage()
-        self._timeout = options.timeout
         self._log = log
         self._scratch_names = (Sql(f"medtree_{token}_{number}") for token in [uuid4().hex[:8]] for number in count(1))
         self._scratch: set[Sql] = set()
-        self._worker = ThreadPoolExecutor(1, "medtree")
         self._stopped = False  # a statement was cancelled
         self._turn = RLock()  # threads of `overlapped` take turns at the connection
-        self._abandoned = Event()
-        self._unwatched = False  # a companion with no timeout: the thread in `overlapped` watches for it
-        self._helpers = ThreadPoolExecutor(2, "medtree-work")
-        self._filler = ThreadPoolExecutor(1, "medtree-fill")
-        self._companions: dict[int, Session] = {}  # by thread
 
     @abstractmethod
     def reading(self, name: str | None, hints: ColumnHints, scratch: bool) -> AbstractContextManager[Table]:
@@ -123,11 +113,6 @@ class Session(ABC):
 
     def version(self) -> str:
         return str(self.rows(Sql(f"SELECT {self.dialect.version}"))[0][0]).split()[0].removeprefix("v")
-
-    def close(self) -> None:
-        self._helpers.shutdown()
-        self._filler.shutdown()
-        self._worker.shutdown(wait=False)
 
     def execute(self, statement: Sql) -> None:
         self.run(statement, self._execute)
@@ -179,89 +164,6 @@ class Session(ABC):
             for relation in self._scratch.intersection(relations):
                 self._scratch.remove(relation)
                 self._drop(relation)
-
-    def overlapped(self, work: Callable[["Session", int], Result], count: int, lasting: bool = False) -> list[Result]:
-        """work(session, 0), work(session, 1), ..., two at a time, so that neither Python nor the database sits idle.
-
-        `lasting` work is long enough to repay setting the engine up for it.
-        """
-
-        def numbered(number: int, session: Session) -> Result:
-            return work(session, number)
-
-        works = [partial(numbered, number) for number in range(count)]
-        if count < 2 or _is_helper.get() or self.tied_to_thread or not self.can_store:
-            return [each(self) for each in works]
-        try:
-            self._share_cores(lasting)
-            with self._helped(works, lasting) as tasks:
-                pass
-        finally:
-            self._share_cores(False)
-        return [task.result() for task in tasks]
-
-    @property
-    def has_spare_hands(self) -> bool:
-        """Whether `side_by_side` would run its steps at once."""
-        return self._has_companions and not _is_helper.get()
-
-    def side_by_side(
-        self, first: Callable[["Session"], Result], second: Callable[["Session"], Other]
-    ) -> tuple[Result, Other]:
-        """`first` may overlap steps of its own, and `second` fills the gaps that it leaves."""
-        if not self.has_spare_hands:
-            return first(self), second(self)
-        with self._helped([second], pool=self._filler) as (task,):
-            result = first(self)
-        return result, task.result()
-
-    @contextmanager
-    def _helped(
-        self, works: Sequence[Callable[["Session"], Result]], lasting: bool = False, pool: Executor | None = None
-    ) -> Iterator[list[Future[Result]]]:
-        """Other threads start on the works. When the block ends they have finished, or after a failure, stopped."""
-        failures: list[BaseException] = []
-
-        def attempt(work: Callable[[Session], Result]) -> Result:
-            _is_helper.set(True)
-            try:
-                if get_ident() not in self._companions:
-                    self._companions[get_ident()] = self._companion()
-                return work(self._companions[get_ident()])
-            except BaseException as error:
-                failures.append(error)
-                raise
-
-        tasks: list[Future[Result]] = []
-        try:
-            # The caller's context holds NumPy's error state.
-            tasks += ((pool or self._helpers).submit(copy_context().run, attempt, work) for work in works)
-            yield tasks
-            # In short waits, since on Windows Ctrl-C cannot end a long one.
-            while (running := [task for task in tasks if not task.done()]) and not failures:
-                self._share_cores(lasting and len(running) > 1)
-                wait(running, 0.1, FIRST_COMPLETED)
-            if failures:
-                raise failures[0]  # it may have caused the other thread's
-        except BaseException:
-            self._abandoned.set()
-            running = [task for task in tasks if not task.cancel()]
-            while wait(running, 0.02).not_done:
-                for companion in filter(lambda session: session._unwatched, list(self._companions.values())):
-                    companion._cancel()
-            self._abandoned.clear()
-            raise
-
-    @property
-    def _has_companions(self) -> bool:
-        return False
-
-    def _share_cores(self, shared: bool) -> None:  # noqa: B027
-        """Hear whether two threads are sending statements."""
-
-    def _companion(self) -> "Session":
-        """A session for another thread that can read what this one has stored; by default this one, in turns."""
-        return self
 
     # Running one statement
 
@@ -382,10 +284,6 @@ class Session(ABC):
     @abstractmethod
     def _failure(self, error: Exception) -> DatabaseError | None:
         """The error in words, if it is the driver's."""
-
-    @abstractmethod
-    def _cancel(self) -> None:
-        """Ask, from another thread, for the running statement to stop."""
 
     @abstractmethod
     def _execute(self, statement: Sql) -> None: ...

@@ -1,5 +1,6 @@
 """A fit from end to end: source, statistics, trees."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -42,6 +43,18 @@ class Batch:
 
 @collector_paused()
 def fit_forest(source: Source, options: FitOptions, progress: Progress = unwatched) -> Forest:
+    if not source.session.can_be_watched:
+        return _fitted(source, options, progress)
+    steps = deque[tuple[str, float]]()
+
+    def report() -> None:
+        while steps:
+            progress(*steps.popleft())
+
+    return source.session.watched(lambda: _fitted(source, options, lambda *step: steps.append(step)), report)
+
+
+def _fitted(source: Source, options: FitOptions, progress: Progress) -> Forest:
     progress("Reading the table", 0.0)
     roles = resolve_roles(source, options)
     data = Dataset(source, roles)
