@@ -113,7 +113,8 @@ class Threaded(ABC):
         self._abandoned.set()
         running = [task for task in tasks if not task.cancel()]
         while wait(running, 0.02).not_done:
-            for session in [self, *list(self._companions.values())]:
+            sessions: list[Threaded] = [self, *list(self._companions.values())]
+            for session in sessions:
                 if session._unwatched:
                     session._cancel()
         self._abandoned.clear()
