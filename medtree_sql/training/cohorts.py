@@ -77,11 +77,11 @@ class Cohorts(Placed):
         columns, number = digits.tests_of(self.cohort)
         rules = {"p": self.ids, "base": np.where(stays, self.ids, base[self.cohort])} | columns
         moved = self._ruled(rules, [number], np.flatnonzero(~stays) if stays.any() else None).stored()
-        # A lone two-way test nearly always parts its cohort, and an id without rows does no harm.
-        new = first + np.arange(room.sum())
-        if room.max() > 2 or not is_two_way:
-            found = session.arrays(sums_query(session, moved.relation, names("p0"), {}, f"p0 >= {first}"))
-            new = np.sort(found["p0"])
+        if is_two_way and room.max() <= 2:
+            # A lone two-way test nearly always parts its cohort, and an id without rows does no harm.
+            new = first + np.arange(room.sum())
+        else:
+            new = np.sort(session.arrays(sums_query(session, moved.relation, names("p0"), {}, f"p0 >= {first}"))["p0"])
         ids = np.concatenate([self.ids[stays], new.astype(np.int64)])
         old = np.concatenate([self.cohort[stays], np.searchsorted(base, new, side="right") - 1])
         return moved, ids, old, ids - base[old]

@@ -144,3 +144,12 @@ def test_each_predictor_has_bits_of_its_own_within_one_pack(sizes):
     for pack in packs:
         assert bits(pack.field) == [bit for feature in pack.features for bit in bits(fields[feature])]
         assert pack.field.bits <= packing.PACK_BITS or len(pack.features) == 1
+
+
+def test_many_way_splits_that_differ_by_fold_do_not_list_every_possible_id(monkeypatch):
+    table = with_rare_codes(3).assign(y=lambda rows: (rows["y"] > 0).map({True: "yes", False: "no"}))
+    options = {"target": "y", "features": ["diagnosis", "procedure"], "key": "id", "algorithm": "id3", "cv": 6}
+    expected = fit(table, **options)
+    as_if_large(monkeypatch)
+    monkeypatch.setattr(cohorts, "ROWS_PER_COHORT", 0)
+    assert_same(fit(table, **options), expected)
