@@ -33,13 +33,8 @@ _TYPES: dict[str, ColumnType] = {
 
 def connect(path: Path | None, scratch: Path, options: SourceOptions) -> duckdb.DuckDBPyConnection:
     """A private in-memory database, with the file attached read-only as its default catalog."""
-    config: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "temp_directory": str(scratch),
-    }
-    if not options.memory_limit:
-        # Scratch tables come and go quickly. Keeping their blocks saves asking the system for them each time.
-        config["block_allocator_memory"] = "256MB"
+    # Never set block_allocator_memory: in DuckDB 2.0.1, a thread that ends as the database closes corrupts the heap.
+    config: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": str(scratch)}
     config |= options.model_dump(include={"threads", "memory_limit"}, exclude_none=True)
     try:
         connection = duckdb.connect(config=config)
