@@ -78,7 +78,7 @@ class Model:
         """Each row's class, or its leaf's arithmetic mean in the target's own units."""
         return score_frame(self.forest, frame, ["medtree_prediction"])["medtree_prediction"]
 
-    def prune(self, ccp_alpha: float) -> "Model":
+    def prune(self, ccp_alpha: float) -> Model:
         """The grown trees cut back at this cost per leaf, in the units of `pruning_table`."""
         if self.forest.fit_options.family != "cart":
             raise UsageError("Only CART trees are pruned. Fit again with max_depth or max_leaves instead.")

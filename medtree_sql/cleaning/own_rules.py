@@ -35,7 +35,7 @@ def parse_rule(condition: str, table: Table) -> Term:
         term = _Reader(table).test(parsed)
         if not term.is_well_formed:
             raise ValueError("it compares things of different kinds")
-    except (sqlglot.errors.SqlglotError, RecursionError):
+    except sqlglot.errors.SqlglotError, RecursionError:
         raise UsageError(f"The rule {condition[:200]!r} is not a SQL condition. {_HELP}") from None
     except ValueError as error:
         raise UsageError(f"The rule {condition[:200]!r} cannot be used: {error}. {_HELP}") from None

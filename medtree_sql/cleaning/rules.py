@@ -40,7 +40,7 @@ class CleaningOptions(Options):
     )
 
 
-def cleaning_rules(options: CleaningOptions, table: "Table") -> tuple[CleaningRule, ...]:
+def cleaning_rules(options: CleaningOptions, table: Table) -> tuple[CleaningRule, ...]:
     payment = _numeric(table, options.payment, "payment")
     stay = _numeric(table, options.stay, "stay") if options.stay else None
     rules = []
@@ -61,7 +61,7 @@ def cleaning_rules(options: CleaningOptions, table: "Table") -> tuple[CleaningRu
     return tuple(rules)
 
 
-def _numeric(table: "Table", name: str, role: str) -> Column:
+def _numeric(table: Table, name: str, role: str) -> Column:
     column = table.column(name)
     if not column.is_number:
         raise MedtreeError(f"The {role} column {column.name!r} holds {column.type}, not numbers. Name a numeric one.")

@@ -4,15 +4,13 @@ import json
 import re
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import click
 from pydantic.fields import FieldInfo
 
 from medtree_sql.config import FitOptions, Options, SourceOptions
 from medtree_sql.errors import MedtreeError
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 output_path = click.Path(dir_okay=False, path_type=Path)
 format_flag = click.option(
@@ -34,11 +32,13 @@ _OPTION_IN_TEXT = re.compile(
 )
 
 
-def source_arguments(command: Command) -> Command:
+def source_arguments[Command: Callable[..., Any]](command: Command) -> Command:
     return click.argument("source")(click.argument("table", required=False)(command))
 
 
-def flags_of(schema: type[Options], skip: Collection[str] = ()) -> Callable[[Command], Command]:
+def flags_of[Command: Callable[..., Any]](
+    schema: type[Options], skip: Collection[str] = ()
+) -> Callable[[Command], Command]:
     """Add a flag for each option. Pass the values through `given`, so that defaults stay with the schema."""
 
     def decorate(command: Command) -> Command:
@@ -83,7 +83,7 @@ def as_flags(message: str) -> str:
     return _OPTION_IN_TEXT.sub(spelt, message)
 
 
-def _flag(name: str, field: FieldInfo) -> Callable[[Command], Command]:
+def _flag[Command: Callable[..., Any]](name: str, field: FieldInfo) -> Callable[[Command], Command]:
     flag, kinds = "--" + name.replace("_", "-"), [field.annotation, *get_args(field.annotation)]
     text = field.description or ""
     if not field.is_required() and field.default and field.default is not True:

@@ -1,12 +1,13 @@
 """Commands that read a model and no data."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from medtree_sql.cli.flags import Command, format_flag, model_language_flag, output_path, password_flag, replacing_only
+from medtree_sql.cli.flags import format_flag, model_language_flag, output_path, password_flag, replacing_only
 from medtree_sql.config import Language
 from medtree_sql.errors import MedtreeError, suggest
 from medtree_sql.output import refuse_overwriting, write_text
@@ -17,13 +18,13 @@ if TYPE_CHECKING:
     from medtree_sql.api.model import Model
 
 
-def model_argument(command: Command) -> Command:
+def model_argument[Command: Callable[..., Any]](command: Command) -> Command:
     """MODEL and --db, for `open_model`."""
     registry = click.option("--db", metavar="SOURCE", help="A registry; MODEL is then NAME or NAME@VERSION.")
     return click.argument("model")(registry(command))
 
 
-def open_model(model: str, db: str | None, password_env: str | None) -> "Model":
+def open_model(model: str, db: str | None, password_env: str | None) -> Model:
     import medtree_sql
 
     if not db and not Path(model).suffix and not Path(model).exists():
@@ -100,7 +101,7 @@ def show(
         say_notes(study_notes(forest, language), language)
 
 
-def _near_chosen(pruning: "pd.DataFrame") -> "pd.DataFrame":
+def _near_chosen(pruning: pd.DataFrame) -> pd.DataFrame:
     """Each tree's rows up to a few past the chosen one, and its largest subtree."""
     trees = pruning.groupby("group" if "group" in pruning else lambda row: 0, sort=False)
     past = trees["chosen"].cummax().groupby(trees.ngroup()).cumsum()

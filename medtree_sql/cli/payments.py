@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from medtree_sql.cli.flags import Command, flags_of, format_flag, given, output_path, overwrite_flag, source_arguments
+from medtree_sql.cli.flags import flags_of, format_flag, given, output_path, overwrite_flag, source_arguments
 from medtree_sql.cli.models import model_argument, open_model
 from medtree_sql.config import SourceOptions
 from medtree_sql.payments.options import AuditOptions, StandardsOptions
@@ -18,7 +18,7 @@ _LEVELS_PRINTED = 5
 _RARE_COUNTS = ("n_excluded", "n_no_tree", "n_no_standard", "n_fallback", "n_no_limit")  # printed only if not all 0
 
 
-def _repeatable(name: str, shape: str) -> Callable[[Command], Command]:
+def _repeatable[Command: Callable[..., Any]](name: str, shape: str) -> Callable[[Command], Command]:
     text = f"{StandardsOptions.model_fields[name].description} May be repeated."
     return click.option(f"--{name}", multiple=True, metavar=shape, help=text)
 

@@ -1,13 +1,13 @@
 """Commands that switch a view, or list a registry."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from medtree_sql.cli.flags import Command, flags_of, format_flag, given, output_path, replacing_only
+from medtree_sql.cli.flags import flags_of, format_flag, given, output_path, replacing_only
 from medtree_sql.errors import DatabaseError, UsageError
 from medtree_sql.output import refuse_overwriting, write_text
 from medtree_sql.registry.options import RegistryOptions
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 db_flag = click.option("--db", required=True, metavar="SOURCE", help="A database URL, or a DuckDB or SQLite file.")
 
 
-def dry_run_flags(command: Command) -> Command:
+def dry_run_flags[Command: Callable[..., Any]](command: Command) -> Command:
     dry_run = click.option("--dry-run", is_flag=True, help="Change nothing; print the SQL for a DBA to run.")
     return dry_run(
         click.option(
@@ -123,7 +123,7 @@ def _offering_a_dry_run(dry_run: bool) -> Iterator[None]:
         raise DatabaseError(f"{error} Or add --dry-run -o switch.sql, and have them run that file.") from None
 
 
-def _tell(switch: "Switch", output: Path | None) -> None:
+def _tell(switch: Switch, output: Path | None) -> None:
     from medtree_sql.cli.printing import say, say_notes
 
     version = f"{switch.name}@{switch.version}"

@@ -32,7 +32,7 @@ def parse_url(source: str | URL, password_env: str | None = None) -> URL:
     """Errors never repeat the text, which may hold a password."""
     try:
         url = make_url(source)
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         url = None
     # Part of a password with a bare @ would be taken for the host, and then shown.
     if url is None or "@" in (url.host or "") or (url.password and "@" in f"{url.database}{''.join(url.query)}"):
@@ -66,7 +66,7 @@ def engine_for(source: Engine | URL) -> Iterator[Engine]:
         raise MedtreeError(
             f"SQLAlchemy has no dialect {source.drivername!r}. Use one of {', '.join(_NATIVE)}, or install it."
         ) from None
-    except (ArgumentError, ValueError, TypeError):
+    except ArgumentError, ValueError, TypeError:
         raise UsageError(f"The URL is not valid for {backend}. Check its form and its parameters.") from None
     try:
         yield engine

@@ -47,7 +47,7 @@ def _array(values: Sequence[Any], column: Column) -> pa.Array:
             return pa.array(values)
         except OverflowError:
             return pa.array(values, pa.decimal128(38))
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         raise DatabaseError(
             f"The column {column.name!r} holds a value that cannot be copied as {column.type}. Cast it in a view."
         ) from None

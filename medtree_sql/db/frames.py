@@ -43,7 +43,7 @@ def frame_table(session: DuckDBSession, frame: pd.DataFrame, hints: ColumnHints)
 def _array(values: pd.Series) -> pa.Array:
     try:
         array = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # values of several types
+    except pa.ArrowException, OverflowError:  # values of several types
         return pa.array(values.astype(object).map(label).where(values.notna()), pa.string(), from_pandas=True)
     if pa.types.is_dictionary(array.type) and _type_of(array.type) != "text":
         array = array.cast(array.type.value_type)
@@ -75,7 +75,7 @@ def _as_type(array: pa.Array, name: str, wanted: ColumnType | None) -> pa.Array:
         text = label(value)
         try:
             return read(text) if wanted == "text" or text.strip() else None
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise MedtreeError(
                 f"The column {name!r} holds {text[:40]!r}, where the model needs {_NOUNS[wanted]}. Correct it."
             ) from None

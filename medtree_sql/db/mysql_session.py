@@ -16,7 +16,7 @@ from medtree_sql.columns import Column, ColumnHints, ColumnType
 from medtree_sql.config import SourceOptions
 from medtree_sql.db.catalog import find_table
 from medtree_sql.db.connecting import dialect_of
-from medtree_sql.db.session import Batches, Result, Table, Upload, upload_kind
+from medtree_sql.db.session import Batches, Table, Upload, upload_kind
 from medtree_sql.db.sqlalchemy_session import SQLAlchemySession, cells
 from medtree_sql.errors import DatabaseError
 from medtree_sql.sql.render import Sql, joined, render
@@ -117,7 +117,7 @@ class MySQLSession(SQLAlchemySession):
         self._named[name] = query if re.search(r"\bLIMIT \d+$", query) else Sql(f"{query}\n{self.dialect.fence}")
         return name
 
-    def run(self, statement: Sql, work: Callable[[Sql], Result]) -> Result:
+    def run[Result](self, statement: Sql, work: Callable[[Sql], Result]) -> Result:
         return super().run(self._with_named(statement), work)
 
     def _batches(self, query: Sql, size: int) -> Batches:

@@ -6,7 +6,7 @@ from typing import Any
 
 from medtree_sql.columns import Column, ColumnHints
 from medtree_sql.db.catalog import find_table
-from medtree_sql.db.session import Result, Table, Upload, upload_kind
+from medtree_sql.db.session import Table, Upload, upload_kind
 from medtree_sql.db.sqlalchemy_session import SQLAlchemySession, cells
 from medtree_sql.errors import DatabaseError
 from medtree_sql.sql.dialects import dialect_named
@@ -66,7 +66,7 @@ class PostgreSQLSession(SQLAlchemySession):
             path=path,
         )
 
-    def run(self, statement: Sql, work: Callable[[Sql], Result]) -> Result:
+    def run[Result](self, statement: Sql, work: Callable[[Sql], Result]) -> Result:
         # Scoring needs nested loops. Forbidding them there adds a cost per row that swamps every other choice.
         if (scores := "CROSS JOIN LATERAL" in statement) != self._loops:
             self._loops = scores

@@ -9,7 +9,7 @@ from itertools import count
 from math import inf
 from threading import RLock
 from time import monotonic
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 from uuid import uuid4
 
 import numpy as np
@@ -26,7 +26,6 @@ Arrays = dict[str, np.ndarray]
 Batches = Iterator[Sequence[Sequence[Any]]]
 # int32, int64 and float64 arrays (NaN is NULL), Arrow arrays of bytes, or lists of str.
 Upload = Mapping[str, np.ndarray | pa.Array | list[str]]
-Result = TypeVar("Result")
 
 BATCH_CELLS = 500_000
 _CANCEL_TRIES = 20
@@ -48,7 +47,7 @@ class Table:
     def present(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.name not in self.absent)
 
-    def narrowed(self, sql: Sql, hints: ColumnHints) -> "Table":
+    def narrowed(self, sql: Sql, hints: ColumnHints) -> Table:
         """As a relation that holds only the needed columns."""
         absent = {column.name for column in self.columns} - {column.name for column in self.needed(hints)}
         return replace(self, sql=sql, absent=frozenset(absent))
@@ -64,7 +63,7 @@ class Table:
         wanted = {match_name(name, names) for name in hints.needed}.union(self.primary_key)
         return tuple(column for column in self.columns if column.name in wanted) or self.columns[:1]
 
-    def retyped(self, types: Mapping[str, ColumnType]) -> "Table":
+    def retyped(self, types: Mapping[str, ColumnType]) -> Table:
         return replace(self, columns=tuple(Column(c.name, types.get(c.name, c.type)) for c in self.columns))
 
 
@@ -167,7 +166,7 @@ class Session(Threaded):
 
     # Running one statement
 
-    def run(self, statement: Sql, work: Callable[[Sql], Result]) -> Result:
+    def run[Result](self, statement: Sql, work: Callable[[Sql], Result]) -> Result:
         """Hand a statement to the driver, with the log, the timeout, Ctrl-C and errors seen to."""
         with self._turn:
             if self._abandoned.is_set():
@@ -179,7 +178,7 @@ class Session(Threaded):
             self._record(f"-- {monotonic() - started:.3f} s\n\n")
         return result
 
-    def _record(self, text: str) -> None:
+    def _record[Record](self, text: str) -> None:
         if self._log:
             try:
                 self._log.write(text)
@@ -190,7 +189,7 @@ class Session(Threaded):
                     log.close()
                 raise MedtreeError(f"Cannot write the SQL log: {error.strerror}. Choose another path.") from None
 
-    def _explained(self, work: Callable[[], Result]) -> Result:
+    def _explained[Result](self, work: Callable[[], Result]) -> Result:
         try:
             return self._wait(work)
         except Exception as error:
@@ -198,7 +197,7 @@ class Session(Threaded):
                 raise
         raise failure  # outside the handler, so that it keeps no link to the driver's error
 
-    def _wait(self, work: Callable[[], Result]) -> Result:
+    def _wait[Result](self, work: Callable[[], Result]) -> Result:
         """Drivers block where Ctrl-C cannot reach, so another thread runs them while this one watches."""
         if self._unwatched:
             return work()

@@ -163,7 +163,7 @@ class _Opener:
         described = replace(session.table(loaded.relation), name=path.name)
         return Source(session, described, path.name, loaded.notes, loaded.value_labels)
 
-    def _connect(self, source: Any, held: ExitStack) -> tuple["Session | Connection", str]:
+    def _connect(self, source: Any, held: ExitStack) -> tuple[Session | Connection, str]:
         """A session, or a bare connection to a database that has none; and a description."""
         if isinstance(source, duckdb.DuckDBPyConnection):
             return held.enter_context(closing(DuckDBSession(source, self.options, self.log))), "DuckDB connection"

@@ -44,7 +44,7 @@ def spark_for(source: Any) -> Iterator[tuple[Any, str]]:
         address = re.match(r"sc://[^/;@]+(?=/|$)", source)
         try:
             spark = SparkSession.builder.remote(source).create() if address else None
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             spark = None
         if not spark or not address:
             raise UsageError("That is not a Spark Connect URL. Write sc://host:15002, or sc://host:15002/;token=...")

@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 from math import inf
 from time import monotonic
-from typing import TypeVar
 
 from medtree_sql.columns import Column, ColumnHints, ColumnType
 from medtree_sql.db.catalog import find_table
@@ -15,8 +14,6 @@ from medtree_sql.db.sqlalchemy_session import SQLAlchemySession, cells
 from medtree_sql.errors import DatabaseError, MedtreeError
 from medtree_sql.sql.dialects import dialect_named
 from medtree_sql.sql.render import Sql, render
-
-Result = TypeVar("Result")
 
 _DECLARED: dict[ColumnType, tuple[str, ...]] = {
     "boolean": ("BOOL", "BIT"),
@@ -99,7 +96,7 @@ class SQLiteSession(SQLAlchemySession):
                     types[name] = "text" if isinstance(stray, str) else "other"
         return table.retyped(types)
 
-    def _wait(self, work: Callable[[], Result]) -> Result:
+    def _wait[Result](self, work: Callable[[], Result]) -> Result:
         """A caller's connection may be tied to this thread, so the statement runs here and checks in."""
         deadline = monotonic() + (self._timeout or inf)
         self._driver.set_progress_handler(lambda: monotonic() > deadline, 100_000)

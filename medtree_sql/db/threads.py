@@ -6,10 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from threading import Event, get_ident
-from typing import Any, Self, TypeVar
-
-Result = TypeVar("Result")
-Other = TypeVar("Other")
+from typing import Any, Self
 
 _is_helper = ContextVar("is_helper", default=False)
 
@@ -30,7 +27,9 @@ class Threaded(ABC):
         self._helpers.shutdown()
         self._worker.shutdown(wait=False)
 
-    def overlapped(self, work: Callable[[Self, int], Result], count: int, lasting: bool = False) -> list[Result]:
+    def overlapped[Result](
+        self, work: Callable[[Self, int], Result], count: int, lasting: bool = False
+    ) -> list[Result]:
         """work(session, 0), work(session, 1), ..., two at a time, so that neither Python nor the database sits idle.
 
         `lasting` work is long enough to repay setting the engine up for it.
@@ -50,7 +49,9 @@ class Threaded(ABC):
         """Whether another thread can send statements while this one does."""
         return self._has_companions and not _is_helper.get()
 
-    def side_by_side(self, first: Callable[[Self], Result], second: Callable[[Self], Other]) -> tuple[Result, Other]:
+    def side_by_side[Result, Other](
+        self, first: Callable[[Self], Result], second: Callable[[Self], Other]
+    ) -> tuple[Result, Other]:
         """`first` may overlap steps of its own, and `second` fills the gaps that it leaves."""
         if not self.has_spare_hands:
             return first(self), second(self)
@@ -59,7 +60,7 @@ class Threaded(ABC):
         return result, task.result()
 
     @contextmanager
-    def _helped(
+    def _helped[Result](
         self, work: Callable[[Self, int], Result], count: int, lasting: bool = False
     ) -> Iterator[list[Future[Result]]]:
         """Two other threads do the pieces of work. When the block ends they have finished, or been stopped."""
@@ -90,7 +91,7 @@ class Threaded(ABC):
             self._abandon(tasks)
             raise
 
-    def watched(self, work: Callable[[], Result], meanwhile: Callable[[], None]) -> Result:
+    def watched[Result](self, work: Callable[[], Result], meanwhile: Callable[[], None]) -> Result:
         """Watch many statements as one, which spares each two hand-overs. This thread calls `meanwhile` often."""
         self._unwatched = True
         running = self._worker.submit(copy_context().run, work)

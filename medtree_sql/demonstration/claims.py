@@ -70,7 +70,7 @@ def _stays(random: np.random.Generator, code: str, disease: _Disease, n: int) ->
     level = random.choice([1, 2, 3], n, p=[0.09, 0.273, 0.637])
     surgery = np.zeros(n, dtype=bool)
     surgery[random.choice(np.flatnonzero(level > 1), disease.operated, replace=False)] = True
-    hospital = np.array([random.choice(_HOSPITALS[own]) for own in level])
+    hospital = np.array([random.choice(np.array(_HOSPITALS[own])) for own in level.tolist()])
     days = np.ceil(random.gamma(3.2, (disease.days - 0.5) / 3.2, n)).astype(int)
     age = np.clip(random.normal(disease.age, 11, n), 18, 95).astype(int)
     marital = random.choice(["married", "single", "widowed", "divorced"], n, p=[0.74, 0.05, 0.15, 0.06])

@@ -87,7 +87,7 @@ def load_arff(
 def _arff_fault(error: Exception) -> str:
     try:
         return str(error)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         # The library formats its message with %, and trips on a line that holds one.
         return f"bad data at line {getattr(error, 'line', '?')}."
 

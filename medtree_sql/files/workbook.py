@@ -75,8 +75,8 @@ def read_workbook(connection: Connection, path: Path, options: SourceOptions, hi
 
 
 def _choose_sheet(
-    book: "CalamineWorkbook", source: str, stated: str | None, wanted: set[str]
-) -> tuple["CalamineSheet", list[str]]:
+    book: CalamineWorkbook, source: str, stated: str | None, wanted: set[str]
+) -> tuple[CalamineSheet, list[str]]:
     """The stated sheet, or the only visible one that has the columns asked for."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
@@ -101,7 +101,7 @@ def _choose_sheet(
     return best[0], [note("sheet", sheet=repr(best[0].name), file=source, others=others)] if others else []
 
 
-def _likeness(sheet: "CalamineSheet", wanted: set[str]) -> tuple[bool, int]:
+def _likeness(sheet: CalamineSheet, wanted: set[str]) -> tuple[bool, int]:
     top = sheet.to_python(nrows=_ROWS_COMPARED)
     names = max(len(matched(wanted, [value for value in row if isinstance(value, str)])) for row in top)
     return sheet.width > 1 and sheet.height > 1, names

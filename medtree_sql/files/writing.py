@@ -43,7 +43,7 @@ def has_heading(path: Path, name: str) -> bool:
                 return name.encode() in sheet.read(_HEADER_BYTES)
         with path.open("rb") as file:
             return name.encode() in file.readline(_HEADER_BYTES)
-    except (OSError, ValueError, KeyError, BadZipFile):
+    except OSError, ValueError, KeyError, BadZipFile:
         return False
 
 

@@ -27,7 +27,7 @@ class Scheduler:
     is_cron: bool
 
     @classmethod
-    def of(cls, job: Job, registry: Registry) -> "Scheduler":
+    def of(cls, job: Job, registry: Registry) -> Scheduler:
         is_cron = registry.data.dialect.name == "postgresql"
         ((database,),) = registry.data.rows(Sql("SELECT current_database()" if is_cron else "SELECT DATABASE()"))
         return cls(job, plain_name(job.name, database), database, is_cron)

@@ -5,7 +5,7 @@ import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from medtree_sql import limits
 from medtree_sql.config import FitOptions, Options, SourceOptions
@@ -25,8 +25,6 @@ from medtree_sql.registry.options import RegistryOptions
 from medtree_sql.registry.relations import join_table_name
 from medtree_sql.registry.service import Database
 from medtree_sql.sql.names import split_table_name
-
-Schema = TypeVar("Schema", bound=Options)
 
 SECTIONS = ("source", "standards", "fit", "evaluate", "drift", "publish", "report", "score", "schedule")
 _PATHS = ("output", "labels", "log_sql", "scratch_dir")
@@ -97,7 +95,7 @@ def _job(file: Path, document: dict[str, Any]) -> Job:
             raise UsageError(f"{name} is a section. Write [{name}] on a line, and its keys below.")
     top = JobOptions.build({name: value for name, value in document.items() if name not in SECTIONS})
 
-    def section(name: str, schema: type[Schema]) -> Schema | None:
+    def section[Schema: Options](name: str, schema: type[Schema]) -> Schema | None:
         if name not in document:
             return None
         values = dict(document[name])

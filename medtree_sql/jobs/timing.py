@@ -31,7 +31,7 @@ class Timing:
     months: tuple[int, ...] = _ALL_MONTHS
 
     @classmethod
-    def parse(cls, text: str) -> "Timing":
+    def parse(cls, text: str) -> Timing:
         words = " ".join(text.lower().split())
         steps = {"hourly": 60, "every minute": 1} | {f"every {step} minutes": step for step in _STEPS}
         if words in steps:

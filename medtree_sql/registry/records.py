@@ -42,7 +42,7 @@ def _close(first: Any, second: Any) -> bool:
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(_close(first[key], second[key]) for key in first)
     if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(_close, first, second))
+        return len(first) == len(second) and all(map(_close, first, second, strict=True))
     if isinstance(first, float) and isinstance(second, float):
         return math.isclose(first, second, rel_tol=1e-10, abs_tol=1e-10)
     return bool(first == second)
@@ -62,7 +62,7 @@ class Records:
             return Sql(account)
         try:
             return getpass.getuser()
-        except (KeyError, OSError, ImportError):  # a container's user may have no name
+        except KeyError, OSError, ImportError:  # a container's user may have no name
             return "unknown"
 
     def literal(self, value: Any) -> Sql:

@@ -54,7 +54,7 @@ class Database:
         return open_source(self.source, table, self.source_options, hints, scratch=scratch)
 
     @contextmanager
-    def locked(self, name: str) -> Iterator["Service"]:
+    def locked(self, name: str) -> Iterator[Service]:
         """The right to change what belongs to a name."""
         with writable_engine(self.home, self.options.password_env, create=bool(self.options.registry)) as engine:
             if self.options.registry:

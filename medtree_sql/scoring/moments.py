@@ -11,7 +11,7 @@ class Moments(NamedTuple):
     squares: float  # about the mean
 
     @classmethod
-    def about(cls, centre: float, n: int, total: float, squares: float) -> "Moments":
+    def about(cls, centre: float, n: int, total: float, squares: float) -> Moments:
         """From sums of the distances to a point near the mean."""
         return cls(n, centre + total / n, max(0.0, squares - total * total / n))
 

@@ -19,8 +19,8 @@ BREAK = "\0"
 class Choice:
     """At most one of the conditions is true of a row."""
 
-    options: list[tuple[Sql, "Outcome"]]
-    otherwise: "Outcome"
+    options: list[tuple[Sql, Outcome]]
+    otherwise: Outcome
     depth: int = field(init=False)
     size: int = field(init=False)
 
@@ -57,7 +57,7 @@ def subscripted(opening: str, values: dict[int, Sql], number: Sql) -> Sql:
     return _block(f"({opening} -- each value, then its number", lines, f"])[{number}]")
 
 
-def nested(outcome: Outcome, dialect: "Dialect", levels: int) -> Sql:
+def nested(outcome: Outcome, dialect: Dialect, levels: int) -> Sql:
     """Nested as the decisions are, if that fits in so many levels of CASE."""
     if not isinstance(outcome, Choice):
         return outcome
@@ -68,7 +68,7 @@ def nested(outcome: Outcome, dialect: "Dialect", levels: int) -> Sql:
     return case(flat, last)
 
 
-def _flattened(outcome: Outcome, dialect: "Dialect", levels: int, path: tuple[Sql, ...]) -> Iterator[tuple[Sql, Sql]]:
+def _flattened(outcome: Outcome, dialect: Dialect, levels: int, path: tuple[Sql, ...]) -> Iterator[tuple[Sql, Sql]]:
     """WHENs that settle every row on the path.
 
     The largest outcome comes last, where it needs neither a level nor a condition. Any other is at most half the

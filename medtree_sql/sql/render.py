@@ -63,6 +63,6 @@ def compile_ahead(folder: str) -> None:
     Thread(target=compile_all).start()
 
 
-def render(template: str, dialect: "Dialect", /, **values: Any) -> Sql:
+def render(template: str, dialect: Dialect, /, **values: Any) -> Sql:
     """Render sql_templates/<template>.sql.j2, or the engine's own version of it. The dialect is `d` there."""
     return Sql(_template(template, dialect.name).render(d=dialect, **values).strip())

@@ -53,7 +53,7 @@ class Assembly:
         for batch in self.grown.stand_ins:
             rows, rules = self._rules(batch.splits)
             surrogates = map(
-                Surrogate, rules, tidy(batch.agreement[rows]).tolist(), tidy(batch.adjusted[rows]).tolist()
+                Surrogate, rules, tidy(batch.agreement[rows]).tolist(), tidy(batch.adjusted[rows]).tolist(), strict=True
             )
             for node, ranked in zip(
                 batch.splits.node[rows].tolist(), zip(batch.rank[rows].tolist(), surrogates, strict=True), strict=True

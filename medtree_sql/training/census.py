@@ -32,7 +32,7 @@ class Listing:
     type: ColumnType
 
     @classmethod
-    def of(cls, values: set[Any], type: ColumnType, name: str) -> "Listing":
+    def of(cls, values: set[Any], type: ColumnType, name: str) -> Listing:
         if type == "real" and not np.isfinite(list(values)).all():
             raise infinite(name)
         pairs = sorted((spelt(value, type), value) for value in values)

@@ -61,13 +61,13 @@ class Dataset:
         columns = self._columns | {column: Sql(f"r.{column}") for column in rows.columns} | extra
         return render("train/coded", self.dialect, rows=rows.relation, columns=columns, lookups=self._coder.lookups)
 
-    def on(self, session: Session) -> "Dataset":
+    def on(self, session: Session) -> Dataset:
         """The same data, read through a companion session."""
         twin = copy(self)
         twin.session = session
         return twin
 
-    def coarsened(self, most_bits: Callable[[Grid], int]) -> "Dataset":
+    def coarsened(self, most_bits: Callable[[Grid], int]) -> Dataset:
         """The same data, with no more than so many of each binned predictor's highest bits in use."""
         twin = copy(self)
         twin.codings, twin.fields = list(self.codings), list(self.fields)
@@ -80,19 +80,19 @@ class Dataset:
         ]
         return twin
 
-    def summing(self, binned: bool) -> "Dataset":
+    def summing(self, binned: bool) -> Dataset:
         """The same data, whose histograms are only of the binned predictors, or only of the others."""
         twin = copy(self)
         twin.packs = [pack for pack in self.packs if isinstance(self.codings[pack.features[0]], Grid) == binned]
         return twin
 
-    def counting(self) -> "Dataset":
+    def counting(self) -> Dataset:
         """The same data without its target: only rows and weights are summed."""
         twin, terms = copy(self), {alias: term for alias, term in self.rows.terms.items() if alias in ("n", "w")}
         twin.rows, twin.classes = replace(self.rows, terms=terms), 0
         return twin
 
-    def uncompressed(self) -> tuple["Dataset", Rows]:
+    def uncompressed(self) -> tuple[Dataset, Rows]:
         """The coded rows one by one, with the target as it is, and the data on the session that sees the source."""
         rows = self._reader.rows(0.0)
         return self.on(self._reader.source.session), Rows(Sql(f"({self._coded(rows, {})})"), rows.terms, rows.columns)

@@ -36,7 +36,7 @@ class Standing:
     node: np.ndarray
     mark: np.ndarray
 
-    def renumbered(self, number: np.ndarray) -> "Standing":
+    def renumbered(self, number: np.ndarray) -> Standing:
         return replace(self, node=np.append(number, -1)[self.node])
 
     @property
@@ -44,7 +44,7 @@ class Standing:
         """For each position, whether a move must have a rule for it."""
         return (self.node >= 0) | (self.mark >= 0) | self.placed.keeps_finished_rows
 
-    def reading(self, data: Dataset) -> "Standing":
+    def reading(self, data: Dataset) -> Standing:
         return replace(self, placed=replace(self.placed, data=data))
 
     @property

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import TypeVar
 
 import numpy as np
 
@@ -30,7 +29,6 @@ from medtree_sql.tree.losses import Losses
 from medtree_sql.tree.nodes import Tree
 
 _READING = 0.25  # of the progress bar
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ def _fitted(source: Source, options: FitOptions, progress: Progress) -> Forest:
     )
 
 
-def grow_groups(data: Dataset, finish: Callable[[Batch], list[Result]], progress: Progress) -> list[Result]:
+def grow_groups[Result](data: Dataset, finish: Callable[[Batch], list[Result]], progress: Progress) -> list[Result]:
     """What `finish` makes of each group's grown, measured and pruned trees. It frees the data's scratch tables."""
     options, classes = data.roles.options, data.census.classes
     losses = Losses.of(options, classes.levels) if classes else None

@@ -39,7 +39,7 @@ class Grown:
     surely_reached: np.ndarray
     roots: list[Histogram]  # of the main trees
 
-    def deeper(self, ids: np.ndarray, division: Division, default: np.ndarray, is_sure: np.ndarray) -> "Grown":
+    def deeper(self, ids: np.ndarray, division: Division, default: np.ndarray, is_sure: np.ndarray) -> Grown:
         """With these nodes split. `is_sure` marks those whose rows growth sends just as the finished tree will."""
         first, parent = len(self.tree), ids[division.parent]
         above, children = self.surely_reached[parent], first + np.arange(len(parent))

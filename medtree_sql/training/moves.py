@@ -125,7 +125,7 @@ class Move:
         rule[self.position] = np.arange(len(self.position))
         return rule[positions]
 
-    def in_parts(self) -> tuple["Move", np.ndarray]:
+    def in_parts(self) -> tuple[Move, np.ndarray]:
         """A move whose tests give the parts of our outcomes, and by our node, those parts' nodes or -1, lowest first.
 
         Two-bit outcomes are parted. The bit that says "wait" is then one test for all splits of a predictor.

@@ -28,10 +28,10 @@ class Outcomes:
     held: np.ndarray
     sums: Arrays  # n, w, and c, or else y1 to y4 about `centre`, and amount
 
-    def select(self, chosen: np.ndarray) -> "Outcomes":
+    def select(self, chosen: np.ndarray) -> Outcomes:
         return Outcomes(self.node[chosen], self.held[chosen], {name: sums[chosen] for name, sums in self.sums.items()})
 
-    def then(self, *others: "Outcomes") -> "Outcomes":
+    def then(self, *others: Outcomes) -> Outcomes:
         parts = self, *others
         node, held = np.concatenate([part.node for part in parts]), np.concatenate([part.held for part in parts])
         return Outcomes(node, held, stacked([part.sums for part in parts]))

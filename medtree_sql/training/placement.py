@@ -72,12 +72,12 @@ class Placed:
         """If so, a move needs a rule for every position. Otherwise rows without one are dropped."""
         return self.lanes > 1 or self.in_place
 
-    def moved(self, move: Move) -> "Placed":
+    def moved(self, move: Move) -> Placed:
         columns, outcome = move.tests_of(move.node, "r{lane}")
         outcomes = [Sql(outcome.format(lane=lane)) for lane in range(self.lanes)]
         return self._ruled({"p": move.position, "base": move.base} | columns, outcomes)
 
-    def _ruled(self, rules: Columns, outcomes: list[Sql], changing: np.ndarray | None = None) -> "Placed":
+    def _ruled(self, rules: Columns, outcomes: list[Sql], changing: np.ndarray | None = None) -> Placed:
         """The rules besides those `changing` leave their rows where they are."""
         session, dialect = self.data.session, self.data.dialect
         cells = len(rules) * len(rules["p"] if changing is None else changing)
@@ -94,11 +94,11 @@ class Placed:
         select = render("train/move", dialect, carried=self.carried, **values)
         return replace(self, relation=session.subquery(select), scratch=(*self.scratch, uploaded), in_place=False)
 
-    def stored(self) -> "Placed":
+    def stored(self) -> Placed:
         keeps_rows = self.lanes == 1 and self.last_terms is not None
         return self.copied(keeps_rows or len(self.carried) >= self.lanes + CARRIED_WORTH_AN_UPDATE)
 
-    def copied(self, suits_updates: bool) -> "Placed":
+    def copied(self, suits_updates: bool) -> Placed:
         """In a scratch table. Later moves update it in place, and so drop no rows, only if that `suits_updates`."""
         data = self.data
         if self.in_place or not data.session.can_store:
@@ -107,7 +107,7 @@ class Placed:
         self.drop()
         return replace(self, relation=relation, scratch=(relation,), in_place=suits_updates and data.can_update)
 
-    def counting(self, data: Dataset) -> "Placed":
+    def counting(self, data: Dataset) -> Placed:
         """The same rows, read through that data, summing only rows and weights."""
         data = data.counting()
         terms = {alias: self.terms[alias] for alias in data.rows.terms}
@@ -120,11 +120,11 @@ class Placed:
         order, p = np.argsort(positions), np.arange(positions.max() + 1, dtype=np.int32)
         return Holders(positions[order], order, np.zeros(len(order), np.int32), p, np.ones(len(p), np.intp))
 
-    def in_lanes(self, only: np.ndarray | None = None) -> "Placed":
+    def in_lanes(self, only: np.ndarray | None = None) -> Placed:
         """Rows that stand at none of the positions `only` may be left out."""
         return self
 
-    def in_one_tree(self, held: bool) -> "Placed":
+    def in_one_tree(self, held: bool) -> Placed:
         """Each row of these lanes in its main tree, or in the tree that does not learn from it, with the tag `held`."""
         position = choice("fold", {fold: f"p{fold}" for fold in range(1, self.lanes)}) if held else "p0"
         # Test rows stay below 0 in a table that is moved in place.

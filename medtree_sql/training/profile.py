@@ -215,7 +215,7 @@ def _null_as_zero(code: Sql, nullable: bool) -> Sql:
 def _cut_point(cut: float | str, feature: Feature) -> float:
     try:
         point = (datetime.fromisoformat(str(cut)) - EPOCH).total_seconds() if feature.type == "date" else float(cut)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         point = np.nan
     if not abs(point) <= LARGEST:
         kind = "a date such as 2024-01-31" if feature.type == "date" else "a number"

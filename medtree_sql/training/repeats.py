@@ -19,7 +19,7 @@ class Spans:
     high: np.ndarray
 
     @classmethod
-    def read(cls, session: Session, coded: Sql, code: Sql, value: Sql) -> "Spans":
+    def read(cls, session: Session, coded: Sql, code: Sql, value: Sql) -> Spans:
         rows = Sql(f"(SELECT {code} AS code, {value} AS v FROM {coded} w WHERE {value} IS NOT NULL)")
         bounds = {Sql("low"): Sql("MIN(v)"), Sql("high"): Sql("MAX(v)")}
         found = session.arrays(sums_query(session, rows, names("code"), bounds))

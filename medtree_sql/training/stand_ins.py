@@ -80,7 +80,7 @@ class StandInSearch:
 
     def include(self, more: Sought) -> None:
         """The nodes that will be shown next."""
-        self._sought = Sought(*map(np.append, self._sought, more))
+        self._sought = Sought(*map(np.append, self._sought, more, strict=True))
 
     def consider(self, feature: int, sided: Histogram) -> None:
         self._shown[feature].append(sided)

@@ -17,12 +17,12 @@ class Term:
     """An operator with its arguments, a test of a column, a column's value (dates in days), or a number."""
 
     op: str
-    args: tuple["Term", ...] = ()
+    args: tuple[Term, ...] = ()
     column: Column | None = None
     levels: tuple[str, ...] = ()
     number: float = 0.0
 
-    def walk(self) -> Iterator["Term"]:
+    def walk(self) -> Iterator[Term]:
         yield self
         for arg in self.args:
             yield from arg.walk()

@@ -32,11 +32,11 @@ class Splits:
         """For each split, whether there is a code that it cannot place."""
         return (self.table == UNPLACED).any(axis=1)
 
-    def select(self, rows: np.ndarray) -> "Splits":
+    def select(self, rows: np.ndarray) -> Splits:
         threshold = None if self.threshold is None else self.threshold[rows]
         return Splits(self.feature, self.node[rows], self.table[rows], threshold)
 
-    def renumbered(self, number: np.ndarray) -> "Splits":
+    def renumbered(self, number: np.ndarray) -> Splits:
         """With each node's new number; those with -1 are dropped."""
         kept = self.select(np.flatnonzero(number[self.node] >= 0))
         return replace(kept, node=number[kept.node])

@@ -91,13 +91,13 @@ class Forest:
         used = {name for tree in self.trees for name in tree.importance()}
         return ([self.by] if self.by else []) + [feature.column for feature in self.features if feature.name in used]
 
-    def for_columns(self, names: Iterable[str]) -> "Forest":
+    def for_columns(self, names: Iterable[str]) -> Forest:
         """Less the cleaning rules that read other columns than these, as for claims that have no payment yet."""
         known = list(names)
         usable = (rule for rule in self.cleaning if all(match_name(column.name, known) for column in rule.columns))
         return replace(self, cleaning=tuple(usable))
 
-    def with_trees(self, trees: Iterable[Tree]) -> "Forest":
+    def with_trees(self, trees: Iterable[Tree]) -> Forest:
         """With some of its trees, or with them cut otherwise. Standards go once any leaf is not what it was."""
         forest = replace(self, trees=tuple(trees))
         if self.study is None:

@@ -17,7 +17,7 @@ class Losses:
     priors: np.ndarray | None
 
     @classmethod
-    def of(cls, options: FitOptions, classes: tuple[str, ...]) -> "Losses":
+    def of(cls, options: FitOptions, classes: tuple[str, ...]) -> Losses:
         def place(name: str, option: str) -> int:
             if name not in classes:
                 raise UsageError(

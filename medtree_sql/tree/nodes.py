@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar, dataclass_transform
-
-Record = TypeVar("Record")
+from typing import NamedTuple, dataclass_transform
 
 
 @dataclass_transform(frozen_default=True)
-def _record(cls: type[Record]) -> type[Record]:
+def _record[Record](cls: type[Record]) -> type[Record]:
     """Frozen for the type checker only: a frozen instance takes four times as long to make, and there are many."""
     return dataclass(slots=True, unsafe_hash=True)(cls)
 
@@ -127,7 +125,7 @@ class Tree:
     def inner_nodes(self) -> list[Node]:
         return self._in_use(inner=True)
 
-    def pruned(self, alpha: float) -> "Tree":
+    def pruned(self, alpha: float) -> Tree:
         """The smallest best subtree at this cost per leaf, cut from the tree as grown."""
         stops, waiting = [], [self.root]
         while waiting:

@@ -45,7 +45,7 @@ class Condition:
     levels: frozenset[str] | None = None
     null: bool = False
 
-    def __and__(self, other: "Condition") -> "Condition":
+    def __and__(self, other: Condition) -> Condition:
         levels = None if self.levels is None or other.levels is None else self.levels & other.levels
         low, high = max(self.low, other.low), min(self.high, other.high)
         return Condition(self.feature, low, high, levels, self.null and other.null)

@@ -17,7 +17,7 @@ class Arcs:
     coarse: np.ndarray  # the lowest bits that the item's bins leave out
 
     @classmethod
-    def holding(cls, histogram: Histogram, entries: np.ndarray, size: int, coarse: np.ndarray) -> "Arcs":
+    def holding(cls, histogram: Histogram, entries: np.ndarray, size: int, coarse: np.ndarray) -> Arcs:
         """By node, for entries of distinct bins. An arc leaves out the gap between them that holds the most rows."""
         wanted, rows = histogram.select(entries), histogram.stats[0]
         following = np.arange(1, len(wanted) + 1)

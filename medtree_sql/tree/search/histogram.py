@@ -84,7 +84,7 @@ class Histogram:
     high: np.ndarray | None = None
 
     @classmethod
-    def keyed(cls, size: int, nullable: bool, steps: np.ndarray, keys: np.ndarray, stats: np.ndarray) -> "Histogram":
+    def keyed(cls, size: int, nullable: bool, steps: np.ndarray, keys: np.ndarray, stats: np.ndarray) -> Histogram:
         """From sorted keys, each a code plus its node's step. One more step ends the last node."""
         counts = _counts(keys, steps)
         return cls(size, nullable, counts, keys - np.repeat(steps[:-1], counts), stats)
@@ -132,7 +132,7 @@ class Histogram:
                 into -= drift.repeat(self.counts[self.occupied])
         return running
 
-    def blocks(self) -> Iterator["Histogram"]:
+    def blocks(self) -> Iterator[Histogram]:
         """Runs of nodes, each small enough that the arrays of a search stay in the processor's cache."""
         firsts = np.unique(self.bounds.searchsorted(np.arange(_BLOCK, len(self) - _BLOCK, _BLOCK)))
         for first, last in pairwise([0, *firsts[firsts < self.nodes].tolist(), self.nodes]):
@@ -173,18 +173,18 @@ class Histogram:
         tied = (scores >= self.each(highest * (1 - TIE))).nonzero()[0]
         return highest, np.append(tied, 0)[tied.searchsorted(self.bounds[:-1])]
 
-    def select(self, entries: np.ndarray) -> "Histogram":
+    def select(self, entries: np.ndarray) -> Histogram:
         """These entries, which must keep their nodes in order."""
         return self._taken(entries, _counts(entries, self.bounds))
 
-    def _taken(self, entries: np.ndarray, counts: np.ndarray) -> "Histogram":
+    def _taken(self, entries: np.ndarray, counts: np.ndarray) -> Histogram:
         low, high = (None if bound is None else bound[entries] for bound in (self.low, self.high))
         return Histogram(self.size, self.nullable, counts, self.code[entries], self.stats.take(entries, 1), low, high)
 
     def entries_of(self, nodes: np.ndarray) -> np.ndarray:
         return runs(self.counts, nodes)
 
-    def of_nodes(self, nodes: np.ndarray) -> "Histogram":
+    def of_nodes(self, nodes: np.ndarray) -> Histogram:
         """These nodes, in this order, numbered from 0."""
         if len(nodes) == self.nodes and np.array_equal(nodes, np.arange(self.nodes)):
             return self
@@ -196,7 +196,7 @@ class Histogram:
         keys += self.code
         return keys
 
-    def _find(self, part: "Histogram", node: np.ndarray) -> np.ndarray:
+    def _find(self, part: Histogram, node: np.ndarray) -> np.ndarray:
         """Our entry for each of `part`, which sums some of our rows. `node` is our node for each of its nodes."""
         ours, theirs = self._keys(np.arange(self.nodes)), part._keys(node)
         if self.nodes * self.size > _SPARSE * len(self):
@@ -205,11 +205,11 @@ class Histogram:
         entry[ours] = np.arange(len(self), dtype=np.int32)
         return entry.take(theirs).astype(np.intp)
 
-    def aligned(self, part: "Histogram", node: np.ndarray) -> np.ndarray:
+    def aligned(self, part: Histogram, node: np.ndarray) -> np.ndarray:
         """The sums of `part`, entry for entry with ours."""
         return sum_by(self._find(part, node), part.stats, len(self))
 
-    def children(self, part: "Histogram", node: np.ndarray, of_part: np.ndarray, of_rest: np.ndarray) -> "Histogram":
+    def children(self, part: Histogram, node: np.ndarray, of_part: np.ndarray, of_rest: np.ndarray) -> Histogram:
         """The nodes of `part` that `of_part` marks, then what it leaves of those of ours that `of_rest` marks."""
         rest, entries = self.stats.copy(), self._find(part, node)
         for sums, theirs in zip(rest, part.stats, strict=True):
@@ -224,13 +224,13 @@ class Histogram:
         counts = np.concatenate([part.counts[of_part], _counts(second, self.bounds)[of_rest]])
         return Histogram(self.size, self.nullable, counts, code, stats)
 
-    def then(self, *others: "Histogram") -> "Histogram":
+    def then(self, *others: Histogram) -> Histogram:
         """Our nodes followed by the others'."""
         parts = self, *others
         arrays = (np.hstack(arrays) for arrays in zip(*((p.counts, p.code, p.stats) for p in parts), strict=True))
         return Histogram(max(part.size for part in parts), self.nullable, *arrays)
 
-    def coarsened(self, size: int) -> "Histogram":
+    def coarsened(self, size: int) -> Histogram:
         """With the lowest bits of the codes dropped, to leave so many."""
         code = self.code >> (self.size.bit_length() - size.bit_length())
         begins = np.ones(len(self), bool)
@@ -240,7 +240,7 @@ class Histogram:
         stats = sum_by(np.cumsum(begins.astype(np.intp)) - 1, self.stats, len(starts))
         return Histogram(size, self.nullable, _counts(starts, self.bounds), code[starts], stats)
 
-    def around(self, entries: np.ndarray) -> "Histogram":
+    def around(self, entries: np.ndarray) -> Histogram:
         """These entries and NULL's as they are, and the runs between them added up. Only these have a range."""
         is_kept = np.zeros(len(self), bool)
         is_kept[entries] = True
@@ -255,14 +255,14 @@ class Histogram:
         stats = np.add.reduceat(self.stats, starts, axis=1)
         return Histogram(self.size, self.nullable, _counts(starts, self.bounds), self.code[starts], stats, low, high)
 
-    def divided(self, entries: np.ndarray, parts: np.ndarray) -> tuple["Histogram", np.ndarray]:
+    def divided(self, entries: np.ndarray, parts: np.ndarray) -> tuple[Histogram, np.ndarray]:
         """With each of these entries repeated for each of its parts, and where to fill those copies in."""
         copies, is_new = np.ones(len(self), np.intp), np.zeros(len(self), bool)
         copies[entries], is_new[entries] = parts, True
         origin = np.repeat(np.arange(len(self)), copies)
         return self.select(origin), np.flatnonzero(is_new[origin])
 
-    def gathered(self, nodes: np.ndarray, into: np.ndarray, count: int, less: "Histogram | None" = None) -> "Histogram":
+    def gathered(self, nodes: np.ndarray, into: np.ndarray, count: int, less: Histogram | None = None) -> Histogram:
         """Add each of these nodes, which may repeat, to the one among `count` that `into` names, less `less`."""
         entries = self.entries_of(nodes)
         keys = np.empty(len(entries) + len(less or ()), np.intp)

@@ -48,7 +48,7 @@ class Found:
     # Given a score for each node: the entries within or beside which a cut could reach it.
     promising: Callable[[np.ndarray], np.ndarray] = no_entries
 
-    def at_least(self, other: "Found") -> "Found":
+    def at_least(self, other: Found) -> Found:
         """With the other's figures at the nodes where it scores higher."""
         higher = other.score > self.score
         figures = ("score", "detail", "improvement", "acceptable")
