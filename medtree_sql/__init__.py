@@ -1,44 +1,43 @@
 """Decision trees and payment standards, grown inside a SQL database."""
 
-from importlib import import_module
-from typing import Any
-
 from medtree_sql.errors import MedtreeError
 
-# Loaded on first use, so that `medtree --help` starts no data library.
-_HOMES = {
-    "Model": "api.model",
-    "load": "api.model",
-    "fit": "api.fitting",
-    "predict": "api.predicting",
-    "check": "api.checking",
-    "standards": "api.payments",
-    "audit": "api.payments",
-    "evaluate": "api.evaluating",
-    "write_report": "api.reporting",
-    "compare": "api.comparing",
-    "publish": "api.publishing",
-    "rollback": "api.publishing",
-    "models": "api.publishing",
-    "load_registered": "api.publishing",
-    "history": "api.publishing",
-    "scheduled": "jobs.scheduling",
-    "unschedule": "jobs.scheduling",
-    "diff": "api.diffing",
-    "run": "jobs.running",
-    "schedule": "jobs.scheduling",
-    "demo": "demonstration",
-}
+# Lazy, so that `medtree --help` starts no data library.
+lazy from medtree_sql.api.checking import check
+lazy from medtree_sql.api.comparing import compare
+lazy from medtree_sql.api.diffing import diff
+lazy from medtree_sql.api.evaluating import evaluate
+lazy from medtree_sql.api.fitting import fit
+lazy from medtree_sql.api.model import Model, load
+lazy from medtree_sql.api.payments import audit, standards
+lazy from medtree_sql.api.predicting import predict
+lazy from medtree_sql.api.publishing import history, load_registered, models, publish, rollback
+lazy from medtree_sql.api.reporting import write_report
+lazy from medtree_sql.demonstration import demo
+lazy from medtree_sql.jobs.running import run
+lazy from medtree_sql.jobs.scheduling import schedule, scheduled, unschedule
 
-__all__ = ["MedtreeError"]
-__all__ += list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+__all__ = [
+    "MedtreeError",
+    "Model",
+    "audit",
+    "check",
+    "compare",
+    "demo",
+    "diff",
+    "evaluate",
+    "fit",
+    "history",
+    "load",
+    "load_registered",
+    "models",
+    "predict",
+    "publish",
+    "rollback",
+    "run",
+    "schedule",
+    "scheduled",
+    "standards",
+    "unschedule",
+    "write_report",
+]

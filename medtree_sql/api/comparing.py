@@ -13,6 +13,7 @@ from medtree_sql.db.source import open_source
 from medtree_sql.output import write_text
 from medtree_sql.training.progress import Progress, unwatched
 from medtree_sql.training.roles import training_hints
+lazy from medtree_sql.report.comparison import comparison_page
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,6 @@ class Comparison(trials.Trials):
 
     def write_report(self, path: str | os.PathLike[str], lang: Language = "en") -> None:
         """A self-contained page with the learning curves."""
-        from medtree_sql.report.comparison import comparison_page
-
         write_text(path, comparison_page(self.curve, self.differences, self.metric, lang))
 
 

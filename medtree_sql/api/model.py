@@ -19,6 +19,8 @@ from medtree_sql.tree import tables
 from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.model_file import from_json, to_json
 from medtree_sql.tree.text import describe
+lazy from medtree_sql.payments.tables import standards_table
+lazy from medtree_sql.report.diagram import trees_html
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,8 +51,6 @@ class Model:
     @property
     def standards(self) -> pd.DataFrame:
         """The rows of standards.csv, for a model from `standards`."""
-        from medtree_sql.payments.tables import standards_table
-
         return standards_table(self.forest, "en")
 
     @property
@@ -99,8 +99,6 @@ class Model:
         return self.show()
 
     def _repr_html_(self) -> str:
-        from medtree_sql.report.diagram import trees_html
-
         return trees_html(self.forest, "en")
 
 

@@ -1,6 +1,6 @@
 """The cleaning rules of a study, in the order in which they claim a row."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
@@ -8,9 +8,8 @@ from medtree_sql.columns import Column
 from medtree_sql.config import Names, Options
 from medtree_sql.errors import MedtreeError
 from medtree_sql.tree.cleaning_rules import CleaningRule, Term
-
-if TYPE_CHECKING:
-    from medtree_sql.db.session import Table
+lazy from medtree_sql.cleaning.own_rules import parse_rule
+lazy from medtree_sql.db.session import Table
 
 
 def _by_name(rules: Any) -> Any:
@@ -55,8 +54,6 @@ def cleaning_rules(options: CleaningOptions, table: Table) -> tuple[CleaningRule
     for column in dict.fromkeys(table.column(name) for name in required if name):
         rules.append(CleaningRule("missing", column.name, Term("missing", column=column)))
     for name, condition in options.drop.items():
-        from medtree_sql.cleaning.own_rules import parse_rule
-
         rules.append(CleaningRule("own", name, parse_rule(condition, table)))
     return tuple(rules)
 

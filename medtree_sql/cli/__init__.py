@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from medtree_sql.errors import MedtreeError, UsageError
+lazy from medtree_sql.cli.flags import as_flags
 
 # name: (module, summary). A module is imported only to run its command, so that help is instant.
 COMMANDS = {
@@ -49,8 +50,6 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except MedtreeError as error:
-            from medtree_sql.cli.flags import as_flags
-
             # A job file spells its options as Python does.
             is_job = COMMANDS[str(ctx.invoked_subcommand)][0] == "jobs"
             failure = click.ClickException(str(error) if is_job else as_flags(str(error)))

@@ -6,6 +6,8 @@ import click
 
 from medtree_sql.cli.flags import flags_of, format_flag, given, source_arguments
 from medtree_sql.config import FitOptions, SourceOptions
+lazy from medtree_sql.api import checking
+lazy from medtree_sql.cli.printing import print_table, say, say_notes
 
 _ROLES = {"features", "exclude", "categorical", "log", "by", "where", "key", "fold", "weight", "task"}
 
@@ -22,9 +24,6 @@ def check(source: str, table: str | None, format_: str, **options: Any) -> None:
     \b
     medtree check postgresql://analyst@replica/fund claims --password-env FUND_PASSWORD --target payment
     """
-    from medtree_sql.api import checking
-    from medtree_sql.cli.printing import print_table, say, say_notes
-
     found = checking.check(source, table, **given(options))
     say(
         f"Opened {found.source} on {found.engine} {found.version}. {found.table} has {found.rows:,} rows.\n"

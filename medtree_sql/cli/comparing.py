@@ -17,6 +17,9 @@ from medtree_sql.cli.flags import (
 from medtree_sql.comparison.options import NOT_FOR_COMPARE, CompareOptions
 from medtree_sql.config import FitOptions, Language, SourceOptions
 from medtree_sql.output import refuse_overwriting
+lazy from medtree_sql.api import comparing
+lazy from medtree_sql.cli.printing import print_tables, progress_bar, say, say_left_out, say_notes
+lazy from medtree_sql.report.words import say as words
 
 
 @click.command()
@@ -39,10 +42,6 @@ def compare(source: str, table: str | None, output: Path | None, format_: str, l
     \b
     medtree compare clinic.xlsx --target disease --algorithms id3,id3-improved -o curves.html
     """
-    from medtree_sql.api import comparing
-    from medtree_sql.cli.printing import print_tables, progress_bar, say, say_left_out, say_notes
-    from medtree_sql.report.words import say as words
-
     refuse_overwriting(source, output)
     with progress_bar() as progress:
         found = comparing.compare(source, table, progress=progress, **given(options))

@@ -6,6 +6,9 @@ import click
 
 from medtree_sql.cli.flags import language_flag, overwrite_flag
 from medtree_sql.config import Language
+lazy from medtree_sql import demonstration
+lazy from medtree_sql.cli.payments import print_study
+lazy from medtree_sql.cli.printing import progress_bar, say
 
 _CLOSING = {
     "en": "All of this data is synthetic. {db} has the tables claims, dental and dental_test, and the view "
@@ -24,10 +27,6 @@ def demo(folder: Path, lang: Language, overwrite: bool) -> None:
 
     A finished demo is shown again as it is. --overwrite makes it afresh.
     """
-    from medtree_sql import demonstration
-    from medtree_sql.cli.payments import print_study
-    from medtree_sql.cli.printing import progress_bar, say
-
     with progress_bar() as progress:
         model = demonstration.demo(folder, lang=lang, overwrite=overwrite, progress=progress)
     print_study(model.forest)

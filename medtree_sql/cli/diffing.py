@@ -3,9 +3,12 @@
 from typing import Any
 
 import click
+lazy import pandas as pd
 
 from medtree_sql.cli.flags import flags_of, format_flag, given
 from medtree_sql.config import SourceOptions
+lazy from medtree_sql.api import diffing
+lazy from medtree_sql.cli.printing import print_tables, say, say_notes
 
 _MOST_SHOWN = 60
 
@@ -29,11 +32,6 @@ def diff(
     medtree diff 2024.json 2025.json claims.csv
     medtree diff limits limits@2 --db claims.duckdb --table claims
     """
-    import pandas as pd
-
-    from medtree_sql.api import diffing
-    from medtree_sql.cli.printing import print_tables, say, say_notes
-
     found = diffing.diff(old, new, source, table or db_table, **given(options))
     if format_ != "table":
         impact = pd.DataFrame([found.impact]) if found.impact else None

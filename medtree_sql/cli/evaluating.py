@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+lazy import pandas as pd
 
 from medtree_sql.cli.flags import (
     flags_of,
@@ -16,6 +17,12 @@ from medtree_sql.cli.flags import (
 )
 from medtree_sql.cli.models import model_argument, open_model
 from medtree_sql.config import Language, SourceOptions
+lazy from medtree_sql.api import evaluating
+lazy from medtree_sql.api.reporting import write_report
+lazy from medtree_sql.cli.printing import print_tables, say, say_left_out
+lazy from medtree_sql.output import refuse_overwriting
+lazy from medtree_sql.report.results import refuse_replacing
+lazy from medtree_sql.report.words import say as words
 
 
 @click.command()
@@ -45,16 +52,7 @@ def evaluate(
     \b
     medtree evaluate results/model.json claims.duckdb claims --where "year = 2025"
     """
-    import pandas as pd
-
-    from medtree_sql.api import evaluating
-    from medtree_sql.cli.printing import print_tables, say, say_left_out
-    from medtree_sql.output import refuse_overwriting
-    from medtree_sql.report.words import say as words
-
     if output:
-        from medtree_sql.report.results import refuse_replacing
-
         refuse_overwriting(source, output)
         refuse_overwriting(model, output)
         refuse_replacing([output], overwrite)
@@ -73,7 +71,5 @@ def evaluate(
     print_tables({name: frame for name, frame in frames.items() if frame is not None}, format_, language)
     say_left_out(result.left_out, language)
     if output:
-        from medtree_sql.api.reporting import write_report
-
         write_report(opened, output, lang=lang, evaluation=result, overwrite=overwrite)
         say(f"Wrote {output}.", err=True)

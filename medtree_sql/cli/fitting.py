@@ -16,6 +16,11 @@ from medtree_sql.cli.flags import (
 )
 from medtree_sql.config import FitOptions, Language, SourceOptions
 from medtree_sql.errors import MedtreeError
+lazy from medtree_sql.api import fitting
+lazy from medtree_sql.api.model import load
+lazy from medtree_sql.cli.printing import print_table, progress_bar, say, say_notes
+lazy from medtree_sql.output import refuse_overwriting
+lazy from medtree_sql.tree.text import headline
 
 
 @click.command()
@@ -36,11 +41,6 @@ def fit(
     \b
     medtree fit claims.duckdb claims --target payment --log --by disease --key claim_id -o model.json
     """
-    from medtree_sql.api import fitting
-    from medtree_sql.cli.printing import print_table, progress_bar, say, say_notes
-    from medtree_sql.output import refuse_overwriting
-    from medtree_sql.tree.text import headline
-
     refuse_overwriting(source, output)
     if output and not overwrite and output.exists() and not _is_an_earlier_fit(output):
         raise MedtreeError(
@@ -58,8 +58,6 @@ def fit(
 
 def _is_an_earlier_fit(path: Path) -> bool:
     """Trying again may replace a fit, but not a study's standards or some other file."""
-    from medtree_sql.api.model import load
-
     try:
         return load(path).forest.study is None
     except MedtreeError:

@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from medtree_sql.config import FitOptions, Options, SourceOptions
 from medtree_sql.errors import MedtreeError
+lazy from medtree_sql.payments.options import AuditOptions, StandardsOptions
 
 output_path = click.Path(dir_okay=False, path_type=Path)
 format_flag = click.option(
@@ -72,8 +73,6 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
 
 def as_flags(message: str) -> str:
     """A message from the Python interface, with its options spelt as they are typed here."""
-    from medtree_sql.payments.options import AuditOptions, StandardsOptions
-
     names = {name for each in (FitOptions, SourceOptions, StandardsOptions, AuditOptions) for name in each.model_fields}
 
     def spelt(found: re.Match[str]) -> str:

@@ -7,6 +7,9 @@ import click
 
 from medtree_sql.cli.flags import format_flag
 from medtree_sql.errors import UsageError
+lazy from medtree_sql.cli.printing import print_table, say, say_notes
+lazy from medtree_sql.jobs import running, scheduling
+lazy from medtree_sql.registry.link import BusyError
 
 NEEDS_ATTENTION, BUSY = 3, 4
 
@@ -30,10 +33,6 @@ def run(job: str, only: Literal["score"] | None) -> None:
     \b
     medtree run job.toml
     """
-    from medtree_sql.cli.printing import say
-    from medtree_sql.jobs import running
-    from medtree_sql.registry.link import BusyError
-
     try:
         outcome = running.run(job, only=only, tell=say)
     except BusyError as error:
@@ -65,9 +64,6 @@ def schedule(job: str, list_: bool, remove: bool, dry_run: bool, output: Path | 
     \b
     medtree schedule job.toml
     """
-    from medtree_sql.cli.printing import print_table, say, say_notes
-    from medtree_sql.jobs import scheduling
-
     if list_ + remove + dry_run > 1:
         raise UsageError("Choose one of --list, --remove and --dry-run.")
     elsewhere = "Entries in cron, systemd or the Task Scheduler are managed there."

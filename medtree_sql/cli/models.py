@@ -3,19 +3,21 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy import pandas as pd
 
 from medtree_sql.cli.flags import format_flag, model_language_flag, output_path, password_flag, replacing_only
 from medtree_sql.config import Language
 from medtree_sql.errors import MedtreeError, suggest
 from medtree_sql.output import refuse_overwriting, write_text
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from medtree_sql.api.model import Model
+lazy import medtree_sql
+lazy from medtree_sql.api.model import Model
+lazy from medtree_sql.cli.printing import print_table, print_tables, say, say_notes
+lazy from medtree_sql.payments.tables import standards_table
+lazy from medtree_sql.payments.words import left_out, study_notes
+lazy from medtree_sql.tree import tables, text
 
 
 def model_argument[Command: Callable[..., Any]](command: Command) -> Command:
@@ -25,8 +27,6 @@ def model_argument[Command: Callable[..., Any]](command: Command) -> Command:
 
 
 def open_model(model: str, db: str | None, password_env: str | None) -> Model:
-    import medtree_sql
-
     if not db and not Path(model).suffix and not Path(model).exists():
         raise MedtreeError(f"There is no file {model}. Check the path, or for a registered model add --db.")
     opened: Model = medtree_sql.load_registered(model, db, password_env=password_env) if db else medtree_sql.load(model)
@@ -58,11 +58,6 @@ def show(
     \b
     medtree show model.json --part rules --lang zh
     """
-    from medtree_sql.cli.printing import print_table, print_tables, say, say_notes
-    from medtree_sql.payments.tables import standards_table
-    from medtree_sql.payments.words import left_out, study_notes
-    from medtree_sql.tree import tables, text
-
     forest = open_model(model, db, password_env).forest
     language = lang or forest.language
     if forest.study:

@@ -5,12 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import click
+lazy import pandas as pd
 
 from medtree_sql.cli.flags import flags_of, format_flag, given, output_path, overwrite_flag, source_arguments
 from medtree_sql.cli.models import model_argument, open_model
 from medtree_sql.config import SourceOptions
 from medtree_sql.payments.options import AuditOptions, StandardsOptions
 from medtree_sql.tree.forest import Forest
+lazy from medtree_sql.api import payments
+lazy from medtree_sql.cli.printing import print_table, print_tables, progress_bar, say, say_notes
+lazy from medtree_sql.output import refuse_overwriting, replacing
+lazy from medtree_sql.payments import tables
+lazy from medtree_sql.payments.words import study_notes
+lazy from medtree_sql.report.results import csv_bytes, refuse_replacing
+lazy from medtree_sql.report.words import say as words
 
 _MOST_GROUPS_PRINTED = 80
 _MOST_DISEASES_PRINTED = 20
@@ -41,10 +49,6 @@ def standards(source: str, table: str | None, output: Path | None, format_: str,
     medtree standards claims.duckdb claims --payment payment --by disease --stay los_days \\
         --features surgery,hospital_level,age --key claim_id -o results
     """
-    from medtree_sql.api import payments
-    from medtree_sql.cli.printing import progress_bar, say
-    from medtree_sql.report.words import say as words
-
     with progress_bar() as progress:
         model = payments.standards(source, table, output=output, progress=progress, **given(options))
     print_study(model.forest, format_)
@@ -56,11 +60,6 @@ def standards(source: str, table: str | None, output: Path | None, format_: str,
 
 def print_study(forest: Forest, format: str = "table") -> None:
     """For reading, the groups if they are few, or else the largest diseases; otherwise every figure."""
-    from medtree_sql.cli.printing import print_table, print_tables, say_notes
-    from medtree_sql.payments import tables
-    from medtree_sql.payments.words import study_notes
-    from medtree_sql.report.words import say as words
-
     study = tables.study_of(forest)
     language = study.language
     if format != "table":
@@ -97,14 +96,6 @@ def audit(
     \b
     medtree audit results/model.json claims.duckdb claims --group-by hospital --where "year = 2025"
     """
-    import pandas as pd
-
-    from medtree_sql.api import payments
-    from medtree_sql.cli.printing import print_table, print_tables, say, say_notes
-    from medtree_sql.output import refuse_overwriting, replacing
-    from medtree_sql.report.results import csv_bytes, refuse_replacing
-    from medtree_sql.report.words import say as words
-
     refuse_overwriting(model, options["flagged"])
     if output:
         if output.suffix.lower() != ".csv" or output == options["flagged"]:

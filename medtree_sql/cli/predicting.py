@@ -9,6 +9,8 @@ from medtree_sql.cli.flags import flags_of, given, output_path, overwrite_flag, 
 from medtree_sql.cli.models import model_argument, open_model
 from medtree_sql.config import SourceOptions
 from medtree_sql.output import refuse_overwriting
+lazy from medtree_sql.api import predicting
+lazy from medtree_sql.cli.printing import say, say_notes
 
 
 @click.command()
@@ -25,9 +27,6 @@ def predict(model: str, db: str | None, source: str, table: str | None, output: 
     \b
     medtree predict model.json claims.duckdb claims -o scored.csv
     """
-    from medtree_sql.api import predicting
-    from medtree_sql.cli.printing import say, say_notes
-
     refuse_overwriting(model, output)
     opened = open_model(model, db, options["password_env"])
     counts = predicting.predict(opened, source, table, output=output, **given(options))

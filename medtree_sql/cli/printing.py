@@ -9,6 +9,9 @@ from typing import Any
 
 import click
 import pandas as pd
+lazy from rich import progress
+lazy from rich.cells import cell_len
+lazy from rich.console import Console
 
 from medtree_sql.cli.flags import as_flags
 from medtree_sql.config import Language
@@ -59,9 +62,6 @@ def progress_bar() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield unwatched
         return
-    from rich import progress
-    from rich.console import Console
-
     columns = (
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -78,8 +78,6 @@ def _records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
 
 def _laid_out(frame: pd.DataFrame, language: Language) -> str:
     """Aligned columns. The widest text column goes last, where its length pushes nothing aside."""
-    from rich.cells import cell_len
-
     columns = [
         ([printed_heading(str(name), language), *map(_spelt(cells), cells)], cells.dtype.kind in "iuf")
         for name, cells in frame.items()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -11,9 +11,10 @@ from medtree_sql.cli.flags import flags_of, format_flag, given, output_path, rep
 from medtree_sql.errors import DatabaseError, UsageError
 from medtree_sql.output import refuse_overwriting, write_text
 from medtree_sql.registry.options import RegistryOptions
-
-if TYPE_CHECKING:
-    from medtree_sql.registry.switching import Switch
+lazy from medtree_sql.api import publishing
+lazy from medtree_sql.cli.printing import print_table, print_tables, say, say_notes
+lazy from medtree_sql.db.failures import ASK_FOR_THE_RIGHT
+lazy from medtree_sql.registry.switching import Switch
 
 db_flag = click.option("--db", required=True, metavar="SOURCE", help="A database URL, or a DuckDB or SQLite file.")
 
@@ -49,8 +50,6 @@ def publish(
     medtree publish model.json --db claims.duckdb --table claims --name limits
     medtree publish limits@2 --db claims.duckdb
     """
-    from medtree_sql.api import publishing
-
     _check_output(output, dry_run, model, db)
     with _offering_a_dry_run(dry_run):
         _tell(publishing.publish(model, db, table, name, dry_run=dry_run, **given(options)), output)
@@ -69,8 +68,6 @@ def rollback(name: str, db: str, dry_run: bool, output: Path | None, **options: 
     \b
     medtree rollback limits --db claims.duckdb
     """
-    from medtree_sql.api import publishing
-
     _check_output(output, dry_run, db)
     with _offering_a_dry_run(dry_run):
         _tell(publishing.rollback(name, db, dry_run=dry_run, **given(options)), output)
@@ -89,9 +86,6 @@ def models(name: str | None, db: str, history: bool, format_: str, **options: An
     medtree models --db claims.duckdb
     medtree models limits --db claims.duckdb --history
     """
-    from medtree_sql.api import publishing
-    from medtree_sql.cli.printing import print_table, print_tables, say
-
     if history:
         print_tables(publishing.history(db, name, **given(options)), format_)
         return
@@ -113,8 +107,6 @@ def _check_output(output: Path | None, dry_run: bool, *inputs: str) -> None:
 
 @contextmanager
 def _offering_a_dry_run(dry_run: bool) -> Iterator[None]:
-    from medtree_sql.db.failures import ASK_FOR_THE_RIGHT
-
     try:
         yield
     except DatabaseError as error:
@@ -124,8 +116,6 @@ def _offering_a_dry_run(dry_run: bool) -> Iterator[None]:
 
 
 def _tell(switch: Switch, output: Path | None) -> None:
-    from medtree_sql.cli.printing import say, say_notes
-
     version = f"{switch.name}@{switch.version}"
     say_notes(switch.notes)
     if switch.sql is not None:

@@ -8,6 +8,8 @@ from medtree_sql.cli.flags import model_language_flag, output_path, overwrite_fl
 from medtree_sql.cli.models import model_argument, open_model
 from medtree_sql.config import Language
 from medtree_sql.output import refuse_overwriting
+lazy from medtree_sql.api.reporting import write_report
+lazy from medtree_sql.cli.printing import say
 
 
 @click.command()
@@ -24,9 +26,6 @@ def report(
     \b
     medtree report results/model.json --lang zh -o report-zh.html
     """
-    from medtree_sql.api.reporting import write_report
-    from medtree_sql.cli.printing import say
-
     refuse_overwriting(model, output)
     write_report(open_model(model, db, password_env), output, lang=lang, overwrite=overwrite)
     say(f"Wrote {output}.", err=True)

@@ -9,12 +9,14 @@ from typing import Any
 import duckdb
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, NoSuchModuleError
+lazy from duckdb_sqlalchemy import ConnectionWrapper
 
 from medtree_sql.db.failures import describe, explain
 from medtree_sql.db.kinds import existing_file, is_spark, is_sqlite_file, is_url
 from medtree_sql.errors import MedtreeError, UsageError
 from medtree_sql.sql.dialect import Dialect
 from medtree_sql.sql.dialects import DIALECTS
+lazy from medtree_sql.files import SUFFIXES
 
 __all__ = ["connect", "describe", "dialect_of", "engine_for", "is_spark", "parse_url", "writable_engine"]
 
@@ -85,8 +87,6 @@ def connect(engine: Engine) -> Connection:
 def writable_engine(source: Any, password_env: str | None = None, *, create: bool = False) -> Iterator[Engine]:
     """An Engine; a server's has connected once. With `create`, a missing file is made: SQLite unless named *.duckdb."""
     if isinstance(source, duckdb.DuckDBPyConnection):
-        from duckdb_sqlalchemy import ConnectionWrapper
-
         theirs = source
         source = create_engine("duckdb://", creator=lambda: ConnectionWrapper(theirs.cursor()), poolclass=NullPool)
     if is_spark(source) or not isinstance(source, Engine | URL | str | os.PathLike):
@@ -114,8 +114,6 @@ def _file_url(path: Path, create: bool) -> URL:
         return URL.create("duckdb" if path.suffix.lower() in (".duckdb", ".ddb") else "sqlite", database=str(path))
     if existing_file(path).suffix.lower() != ".duckdb" and is_sqlite_file(path):
         return URL.create("sqlite", database=str(path))
-    from medtree_sql.files import SUFFIXES
-
     if path.suffix.lower() in SUFFIXES:
         raise UsageError(f"{path} is a data file, not a database. Give a URL, or a DuckDB or SQLite file.")
     return URL.create("duckdb", database=str(path))

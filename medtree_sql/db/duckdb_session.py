@@ -19,6 +19,7 @@ from medtree_sql.db.session import Arrays, Session, Table, Upload, arrow_table, 
 from medtree_sql.errors import DatabaseError
 from medtree_sql.sql.dialects import dialect_named
 from medtree_sql.sql.render import Sql, render
+lazy from medtree_sql.files import write_query
 
 _SMALL_UPLOAD = 100_000  # bytes
 _FEW_STATEMENTS = 200
@@ -142,8 +143,6 @@ class DuckDBSession(Session):
         return self.run(query, lambda _: self.connection.sql(query).to_arrow_table())
 
     def write(self, query: Sql, path: Path) -> None:
-        from medtree_sql.files import write_query
-
         self.run(query, lambda _: write_query(self.connection, query, path))
 
     def _failure(self, error: Exception) -> DatabaseError | None:

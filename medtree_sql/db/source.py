@@ -6,10 +6,11 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 import duckdb
 import pandas as pd
+lazy from sqlalchemy import Connection
 
 from medtree_sql.columns import Column, ColumnHints
 from medtree_sql.config import SourceOptions
@@ -21,9 +22,12 @@ from medtree_sql.db.session import Batches, Session, Table
 from medtree_sql.errors import MedtreeError, UsageError
 from medtree_sql.output import refuse_overwriting
 from medtree_sql.sql.render import Sql, joined
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
+lazy from medtree_sql.db import reflected
+lazy from medtree_sql.db.connecting import engine_for, parse_url
+lazy from medtree_sql.db.failures import describe
+lazy from medtree_sql.db.servers import connected, session_on, sqlite_engine
+lazy from medtree_sql.db.spark_session import SparkSession, spark_for
+lazy from medtree_sql.files import SUFFIXES, load_file, output_suffix
 
 
 @dataclass(frozen=True)
@@ -75,8 +79,6 @@ def fetched(
 
 def write_rows(source: Source, query: Sql, columns: Sequence[Column], path: Path, options: SourceOptions) -> None:
     """Write the rows of a query, which has these columns, to a CSV, TSV, XLSX or Parquet file."""
-    from medtree_sql.files import output_suffix
-
     output_suffix(path)
     with fetched(source, query, columns, options) as (session, local):
         session.write(local, path)
@@ -85,8 +87,6 @@ def write_rows(source: Source, query: Sql, columns: Sequence[Column], path: Path
 def _is_data_file(source: Any) -> bool:
     if not isinstance(source, str | os.PathLike) or is_url(source) or Path(source).suffix == ".duckdb":
         return False
-    from medtree_sql.files import SUFFIXES
-
     return Path(source).suffix.lower() in SUFFIXES
 
 
@@ -128,8 +128,6 @@ class _Opener:
                 f"medtree runs no SQL inside {reader.dialect.name}. Add --copy (copy=True) to stream the needed "
                 "columns into a private temporary file on this computer, which is removed afterwards."
             )
-        from medtree_sql.db import reflected
-
         table = reflected.reflect(reader, self.table)
         return self._copied(table, reflected.read(reader, table, table.needed(self.hints)), description, held)
 
@@ -156,8 +154,6 @@ class _Opener:
         return self.stack.enter_context(closing(session)), folder
 
     def _file(self, path: Path) -> Source:
-        from medtree_sql.files import load_file
-
         session, folder = self._embedded()
         loaded = load_file(session.connection, path, folder, self.options, self.hints)
         described = replace(session.table(loaded.relation), name=path.name)
@@ -168,13 +164,9 @@ class _Opener:
         if isinstance(source, duckdb.DuckDBPyConnection):
             return held.enter_context(closing(DuckDBSession(source, self.options, self.log))), "DuckDB connection"
         if is_spark(source):
-            from medtree_sql.db.spark_session import SparkSession, spark_for
-
             spark, name = held.enter_context(spark_for(source))
             return held.enter_context(closing(SparkSession(spark, name, self.options, self.log))), name
         if is_url(source):
-            from medtree_sql.db.connecting import engine_for, parse_url
-
             url = parse_url(source, self.options.password_env)
             is_file = url.get_backend_name() in ("duckdb", "sqlite") and "uri" not in url.query
             source = Path(url.database or ":memory:") if is_file else held.enter_context(engine_for(url))
@@ -182,17 +174,12 @@ class _Opener:
             path = existing_file(source)
             if path.suffix.lower() == ".duckdb" or not is_sqlite_file(path):
                 return self._embedded(path)[0], path.name
-            from medtree_sql.db.servers import sqlite_engine
-
             source = sqlite_engine(path)
         if not is_engine(source):
             raise UsageError(
                 f"A {type(source).__name__} is not a source. "
                 "Give a URL, a path, a SQLAlchemy Engine, a DuckDB connection, a SparkSession or a pandas DataFrame."
             )
-        from medtree_sql.db.failures import describe
-        from medtree_sql.db.servers import connected, session_on
-
         connection = connected(source, held)
         return session_on(connection, self.options, self.log, held) or connection, describe(source.url)
 

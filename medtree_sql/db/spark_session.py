@@ -9,6 +9,7 @@ from typing import Any, TextIO
 from uuid import uuid4
 
 import pyarrow as pa
+lazy from pyspark.sql.connect.client.retries import DefaultPolicy
 
 from medtree_sql.columns import Column, ColumnHints, ColumnType
 from medtree_sql.config import SourceOptions
@@ -48,8 +49,6 @@ def spark_for(source: Any) -> Iterator[tuple[Any, str]]:
             spark = None
         if not spark or not address:
             raise UsageError("That is not a Spark Connect URL. Write sc://host:15002, or sc://host:15002/;token=...")
-        from pyspark.sql.connect.client.retries import DefaultPolicy
-
         # By default an unreachable server is tried for ten minutes.
         spark.client.set_retry_policies([DefaultPolicy(max_retries=3)])
         try:

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+lazy from charset_normalizer import from_bytes
+
 from medtree_sql import limits
 from medtree_sql.errors import MedtreeError, UsageError
 
@@ -36,8 +38,6 @@ def encoding_of(path: Path, stated: str | None) -> str:
     block = next((block for block in blocks(path) if not block.isascii()), None)
     if block is None:
         return "utf-8"
-    from charset_normalizer import from_bytes
-
     sample = b" ".join(mark + word for mark, word in _TELLING.findall(block)[:2000])
     matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=math.inf)
     # Other text is hardly ever valid UTF-8, however odd a lone ¥ looks to the library.

@@ -4,6 +4,11 @@ import re
 from pathlib import Path
 from typing import Any
 
+lazy import arff
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
+lazy import pyreadstat
+
 from medtree_sql.columns import ColumnHints
 from medtree_sql.config import SourceOptions, label
 from medtree_sql.errors import MedtreeError
@@ -31,8 +36,6 @@ def load_parquet(
 def load_spss(
     connection: Connection, path: Path, relation: str, options: SourceOptions, hints: ColumnHints
 ) -> Findings:
-    import pyreadstat
-
     check_fits_memory(path.name, size=path.stat().st_size)
     try:
         # An open file, since the library cannot open every Chinese path on Windows.
@@ -63,8 +66,6 @@ def load_spss(
 def load_arff(
     connection: Connection, path: Path, relation: str, options: SourceOptions, hints: ColumnHints
 ) -> Findings:
-    import arff
-
     check_fits_memory(path.name, size=path.stat().st_size)
     with open_text(path, encoding_of(path, options.encoding)) as file:
         text = file.read()
@@ -104,9 +105,6 @@ def _store(
     options: SourceOptions,
     hints: ColumnHints,
 ) -> list[str]:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     arrays = {}
     for name, values in columns.items():
         array = pa.array(values, from_pandas=True)

@@ -2,7 +2,11 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from zipfile import BadZipFile
+
+lazy import pyarrow as pa
+lazy from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from medtree_sql.columns import ColumnHints, match_name
 from medtree_sql.config import SourceOptions
@@ -21,18 +25,10 @@ from medtree_sql.files.spellings import number_kind
 from medtree_sql.files.xlsx_parts import check_xlsx_size, failed_cells
 from medtree_sql.notes import note
 
-if TYPE_CHECKING:
-    from python_calamine import CalamineSheet, CalamineWorkbook
-
 _ROWS_COMPARED = 50
 
 
 def read_workbook(connection: Connection, path: Path, options: SourceOptions, hints: ColumnHints) -> Cells:
-    from zipfile import BadZipFile
-
-    import pyarrow as pa
-    from python_calamine import CalamineError, CalamineWorkbook
-
     check_fits_memory(path.name, size=path.stat().st_size)
     try:
         check_xlsx_size(path)
@@ -78,8 +74,6 @@ def _choose_sheet(
     book: CalamineWorkbook, source: str, stated: str | None, wanted: set[str]
 ) -> tuple[CalamineSheet, list[str]]:
     """The stated sheet, or the only visible one that has the columns asked for."""
-    from python_calamine import SheetTypeEnum, SheetVisibleEnum
-
     if stated is not None:
         if (name := match_name(stated, book.sheet_names)) is None:
             raise MedtreeError(f"{source} has no sheet {stated!r}. {suggest(stated, book.sheet_names, 'sheet')}")

@@ -11,6 +11,8 @@ from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 import duckdb
+lazy import pyarrow.parquet
+lazy import xlsxwriter
 
 from medtree_sql.errors import MedtreeError, UsageError
 from medtree_sql.files.cells import Connection, literal
@@ -32,8 +34,6 @@ def output_suffix(path: Path) -> str:
 
 def has_heading(path: Path, name: str) -> bool:
     """Whether a file looks like one from `write_query` with this column, judged from its start alone."""
-    import pyarrow.parquet
-
     suffix = output_suffix(path)
     try:
         if suffix == ".parquet":
@@ -90,8 +90,6 @@ def _never_a_formula(text: str) -> str:
 
 
 def _write_workbook(connection: Connection, query: str, draft: Path) -> None:
-    import xlsxwriter
-
     ((rows,),) = connection.execute(f"SELECT count(*) FROM ({query})").fetchall()
     result = connection.execute(query)
     names = [column[0] for column in result.description]

@@ -25,6 +25,7 @@ from medtree_sql.scoring.numbering import selected
 from medtree_sql.training.fit import fit_forest
 from medtree_sql.training.roles import training_hints
 from medtree_sql.tree.forest import Forest
+lazy from medtree_sql.report.page import report_page
 
 
 @dataclass
@@ -232,8 +233,6 @@ class _Run:
         self._say(f"Published {reference}.")
 
     def _report(self, version: _Version) -> None:
-        from medtree_sql.report.page import report_page
-
         options = self.job.report
         assert options
         name = options.output.name.replace("{version}", str(version.number)).replace("{date}", str(date.today()))

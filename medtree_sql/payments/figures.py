@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+lazy from scipy.special import chdtrc
+
 from medtree_sql.payments.options import StandardsOptions
 from medtree_sql.scoring.moments import Moments, pooled
 from medtree_sql.tree.study import Flag, Group, Totals
@@ -126,7 +128,5 @@ def kruskal_wallis(ranks: Sequence[tuple[int, float, float]]) -> tuple[float | N
     spread = sum(squares for _, _, squares in ranks) - n * middle**2
     if len(ranks) < 2 or spread <= 0:
         return None, None
-    from scipy.special import chdtrc
-
     statistic = (n - 1) * sum(count * (total / count - middle) ** 2 for count, total, _ in ranks) / spread
     return statistic, float(chdtrc(len(ranks) - 1, statistic))

@@ -4,6 +4,9 @@ from importlib import import_module
 from importlib.resources import files
 from typing import Any
 
+lazy from alembic import command
+lazy from alembic.config import Config
+
 from medtree_sql.errors import MedtreeError
 from medtree_sql.registry.link import Link
 from medtree_sql.registry.relations import Reader, find
@@ -65,9 +68,6 @@ class _Statements(list[Sql]):
 
 
 def _alembic(dialect: Dialect, revisions: str, **settings: Any) -> None:
-    from alembic import command
-    from alembic.config import Config
-
     if dialect.name == "duckdb":
         import_module("duckdb_sqlalchemy.alembic_impl")
     config = Config(attributes={"version_table": VERSION_TABLE, "transactional_ddl": False, **settings})

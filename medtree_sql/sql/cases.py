@@ -4,12 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from math import ceil
-from typing import TYPE_CHECKING
 
 from medtree_sql.sql.render import Sql
-
-if TYPE_CHECKING:
-    from medtree_sql.sql.dialect import Dialect
+lazy from medtree_sql.sql.dialect import Dialect
 
 # Stands for a line break of the layout until `finished`, so that indenting leaves one inside a literal alone.
 BREAK = "\0"

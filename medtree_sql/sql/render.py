@@ -6,12 +6,11 @@ from importlib.resources import files
 from numbers import Integral
 from threading import Thread
 from time import sleep
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
-if TYPE_CHECKING:
-    from medtree_sql.sql.dialect import Dialect
+lazy from medtree_sql.sql.dialect import Dialect
 
 
 class Sql(str):

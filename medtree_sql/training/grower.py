@@ -23,6 +23,9 @@ from medtree_sql.tree.search.histogram import Histogram, ranks
 from medtree_sql.tree.search.id3 import Id3
 from medtree_sql.tree.search.rule import Frontier, SplitRule
 
+# SciPy takes longer to import than a small fit takes.
+lazy from medtree_sql.tree.search.chaid import Chaid
+
 # The surrogates of so many levels share one search, unless training rows need them sooner.
 _POSTPONED_LEVELS = 8
 # With so many binned predictors, summing the weak ones in fewer bins saves more than a recount for surrogates costs.
@@ -36,9 +39,6 @@ def split_rule(options: FitOptions, classes: int, trees: int) -> SplitRule:
     if options.family == "id3":
         return Id3(options.leaf_rows, branches, options.algorithm == "id3-improved", options.min_gain or 0.0, trees)
     if options.family == "chaid":
-        # SciPy takes longer to import than a small fit takes.
-        from medtree_sql.tree.search.chaid import Chaid
-
         criterion = Pearson() if classes else squared_error
         exhaustive = options.algorithm == "exhaustive-chaid"
         return Chaid(criterion, options.leaf_rows, branches, exhaustive, options.alpha_merge, options.alpha_split)

@@ -3,6 +3,8 @@
 import re
 from datetime import timedelta
 
+lazy from sqlalchemy.dialects.oracle.base import RESERVED_WORDS
+
 from medtree_sql.errors import MedtreeError
 from medtree_sql.sql.dialect import EPOCH, Dialect
 from medtree_sql.sql.render import Sql
@@ -17,8 +19,6 @@ class Oracle(Dialect):
 
     def ident(self, name: str) -> Sql:
         """A plain lower-case name means Oracle's upper-case one, as it does in SQLAlchemy."""
-        from sqlalchemy.dialects.oracle.base import RESERVED_WORDS
-
         if '"' in name:
             raise MedtreeError(f"Oracle allows no double quote in a name, as in {name!r}. Rename it.")
         if not re.fullmatch("[a-z][a-z0-9_]*", name):
