@@ -60,7 +60,9 @@ def test_classes(database):
     expected = [821, metrics.accuracy_score(actual, predicted), metrics.cohen_kappa_score(actual, predicted), cost]
     assert [result.metrics[name] for name in ("n", "accuracy", "kappa", "cost")] == pytest.approx(expected)
     np.testing.assert_array_equal(result.confusion, metrics.confusion_matrix(actual, predicted, labels=names)[:, :3])
-    scores = metrics.precision_recall_fscore_support(actual, predicted, labels=names, zero_division=np.nan)
+    scores = metrics.precision_recall_fscore_support(
+        actual, predicted, labels=names, average=None, zero_division=np.nan
+    )
     np.testing.assert_allclose(result.classes[["precision", "recall", "f1", "n"]].T, scores)
     assert result.left_out == {"target missing": 4}
 
