@@ -17,10 +17,10 @@ from medtree_sql.cli.flags import (
 )
 from medtree_sql.cli.models import model_argument, open_model
 from medtree_sql.config import Language, SourceOptions
+from medtree_sql.output import refuse_overwriting
 lazy from medtree_sql.api import evaluating
 lazy from medtree_sql.api.reporting import write_report
 lazy from medtree_sql.cli.printing import print_tables, say, say_left_out
-lazy from medtree_sql.output import refuse_overwriting
 lazy from medtree_sql.report.results import refuse_replacing
 lazy from medtree_sql.report.words import say as words
 

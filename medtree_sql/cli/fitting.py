@@ -16,10 +16,10 @@ from medtree_sql.cli.flags import (
 )
 from medtree_sql.config import FitOptions, Language, SourceOptions
 from medtree_sql.errors import MedtreeError
+from medtree_sql.output import refuse_overwriting
 lazy from medtree_sql.api import fitting
 lazy from medtree_sql.api.model import load
 lazy from medtree_sql.cli.printing import print_table, progress_bar, say, say_notes
-lazy from medtree_sql.output import refuse_overwriting
 lazy from medtree_sql.tree.text import headline
 
 

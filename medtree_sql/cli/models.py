@@ -8,11 +8,11 @@ from typing import Any
 import click
 lazy import pandas as pd
 
+import medtree_sql
 from medtree_sql.cli.flags import format_flag, model_language_flag, output_path, password_flag, replacing_only
 from medtree_sql.config import Language
 from medtree_sql.errors import MedtreeError, suggest
 from medtree_sql.output import refuse_overwriting, write_text
-lazy import medtree_sql
 lazy from medtree_sql.api.model import Model
 lazy from medtree_sql.cli.printing import print_table, print_tables, say, say_notes
 lazy from medtree_sql.payments.tables import standards_table

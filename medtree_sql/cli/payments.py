@@ -10,11 +10,11 @@ lazy import pandas as pd
 from medtree_sql.cli.flags import flags_of, format_flag, given, output_path, overwrite_flag, source_arguments
 from medtree_sql.cli.models import model_argument, open_model
 from medtree_sql.config import SourceOptions
+from medtree_sql.output import refuse_overwriting, replacing
 from medtree_sql.payments.options import AuditOptions, StandardsOptions
 from medtree_sql.tree.forest import Forest
 lazy from medtree_sql.api import payments
 lazy from medtree_sql.cli.printing import print_table, print_tables, progress_bar, say, say_notes
-lazy from medtree_sql.output import refuse_overwriting, replacing
 lazy from medtree_sql.payments import tables
 lazy from medtree_sql.payments.words import study_notes
 lazy from medtree_sql.report.results import csv_bytes, refuse_replacing

@@ -178,7 +178,7 @@ class Session(Threaded):
             self._record(f"-- {monotonic() - started:.3f} s\n\n")
         return result
 
-    def _record[Record](self, text: str) -> None:
+    def _record(self, text: str) -> None:
         if self._log:
             try:
                 self._log.write(text)

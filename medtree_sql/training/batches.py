@@ -6,7 +6,7 @@ from medtree_sql.training.bins import bin_bits
 from medtree_sql.training.dataset import Dataset
 
 # A batch's histograms hold about this many numbers at most, however many groups there are.
-# Twice as many fit 300 diseases a tenth faster, but can take `standards` on 3M rows past 1 GB.
+# Doubling it saves a tenth of the time on 300 diseases, but can take `standards` on 3M rows past 1 GB.
 BATCH_NUMBERS = 20_000_000
 # A row in one pack of predictors takes about as long as so many numbers.
 _NUMBERS_PER_TALLY = 10
