@@ -7,6 +7,7 @@ import pytest
 import medtree_sql
 from tests.contract.tables import LEVELS
 from tests.servers import on
+from tests.support import assert_same
 
 EXACT = {"target": "y", "features": ["x"], "min_samples_leaf": 1, "min_samples_split": 2, "cv": 0, "max_depth": None}
 
@@ -35,6 +36,30 @@ def test_a_cut_holds_in_every_numeric_type(database):
     model = fitted(database, x, y, {"x": "FLOAT"})
     for at, type in enumerate(["FLOAT", "DOUBLE", "DECIMAL(3,1)"]):
         assert scored(database, model, x, f"new{at}", {"x": type}).medtree_prediction.tolist() == y
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"target": "y", "features": ["x", "holed"]},
+        pytest.param({"target": "y", "features": ["x", "holed"], "categorical": "x,holed"}, marks=pytest.mark.slow),
+        pytest.param({"target": "y", "features": ["holed"], "by": "x"}, marks=pytest.mark.slow),
+        pytest.param({"target": "x", "features": ["holed"], "task": "classification"}, marks=pytest.mark.slow),
+        pytest.param({"target": "y", "features": ["x", "holed"], "algorithm": "chaid"}, marks=pytest.mark.slow),
+    ],
+    ids=["numbers", "codes", "groups", "classes", "bands"],
+)
+def test_zero_is_one_value_whatever_its_sign(database, options):
+    # Rounding -0.3 gives -0.0.
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"id": range(400), "x": rng.normal(size=400).round()})
+    frame["holed"] = (frame["x"] + rng.normal(size=400)).round().mask(frame["id"] % 9 == 0)
+    frame["y"] = frame["x"] + frame["holed"].fillna(0) + rng.normal(0, 0.1, 400)
+    plain = frame.assign(x=frame["x"] + 0.0, holed=frame["holed"] + 0.0)
+    options = options | {"max_depth": 2, "cv": 0, "min_samples_leaf": 5, "min_samples_split": 10}
+    model, expected = medtree_sql.fit(database.put(frame), "claims", **options), medtree_sql.fit(plain, **options)
+    assert_same(model, expected)
+    assert through_view(database, model).medtree_leaf.tolist() == expected.score(plain).medtree_leaf.tolist()
 
 
 def test_a_value_on_the_cut_follows_the_printed_rule(database):

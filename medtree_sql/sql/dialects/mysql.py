@@ -20,6 +20,10 @@ class MySQL(Dialect):
         awkward = "\\" in value or "\r" in value or max(value, default="") > "\uffff"
         return Sql(f"CONVERT(x'{value.encode().hex()}' USING utf8mb4)") if awkward else plain
 
+    def number(self, column: Sql) -> Sql:
+        # Adding 0 turns -0 into 0. MySQL's hash indexes would keep the two apart, and a join would lose rows.
+        return Sql(f"({super().number(column)} + 0e0)")
+
     def text(self, column: Sql) -> Sql:
         return Sql(f"CONVERT({column} USING utf8mb4) COLLATE {self.exact_collation}")
 
