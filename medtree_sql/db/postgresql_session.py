@@ -73,6 +73,13 @@ class PostgreSQLSession(SQLAlchemySession):
             super().run(Sql(f"SET LOCAL enable_nestloop = {scores}"), self._execute)
         return super().run(statement, work)
 
+    def store_summed(self, query: Sql) -> Sql:
+        # Only this statement repays compiling. The others are short, and their costs are much overestimated.
+        self.execute(Sql("SET LOCAL jit TO DEFAULT"))
+        relation = self.store(query)
+        self.execute(Sql("SET LOCAL jit = off"))
+        return relation
+
     def _cancel(self) -> None:
         self._driver.cancel()
 

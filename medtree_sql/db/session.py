@@ -143,6 +143,10 @@ class Session(Threaded):
             return self.subquery(query)
         return self._new_scratch(lambda name: self._store(name, query))
 
+    def store_summed(self, query: Sql) -> Sql:
+        """As `store`, for the one long GROUP BY of the whole source."""
+        return self.store(query)
+
     def subquery(self, query: Sql) -> Sql:
         """A relation that is worked out where it is read. With `can_store`, it is the query in parentheses."""
         return Sql(f"({query})")

@@ -150,7 +150,8 @@ class Reader:
         repeats = combinations <= _SAMPLE * (1 - _REPEATS_WORTH_COMPRESSING)
         alike = float(pairs or 0) / _SAMPLE**2 / max(self.roles.options.cv, 1) * repeats
         if (size or 0) < _SAMPLE or (repeats and not self._is_cheaper_as_it_is(alike)):
-            relation = session.store(compressed(session, rows.relation, [*self.keys, *names("fold")], rows.terms))
+            select = compressed(session, rows.relation, [*self.keys, *names("fold")], rows.terms)
+            relation = session.store_summed(select)
             return Rows(
                 relation, {alias: alias for alias in rows.terms}, list(rows.terms), rows.centre, True, values_seen
             )
