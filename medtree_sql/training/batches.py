@@ -1,5 +1,7 @@
 """Which groups are grown together."""
 
+from operator import itemgetter
+
 import numpy as np
 
 from medtree_sql.training.bins import bin_bits
@@ -9,7 +11,7 @@ from medtree_sql.training.dataset import Dataset
 # Doubling it saves a tenth of the time on 300 diseases, but can take `standards` on 3M rows past 1 GB.
 BATCH_NUMBERS = 20_000_000
 # A row in one pack of predictors takes about as long as so many numbers.
-_NUMBERS_PER_TALLY = 10
+_NUMBERS_PER_TALLY = 7
 _UNEVEN = 0.65
 
 
@@ -20,12 +22,14 @@ def in_batches(data: Dataset) -> list[np.ndarray]:
     work = np.cumsum(numbers + _NUMBERS_PER_TALLY * len(data.packs) * data.census.stored[order])
     middle = np.abs(work - work[-1] / 2).argmin()
     is_halved = data.is_large and work[middle] < _UNEVEN * work[-1]
-    batches = []
+    parts = list[tuple[float, np.ndarray]]()
     for half in np.split(np.arange(len(order)), [middle + 1] if is_halved else []):
         before, total = np.cumsum(numbers[half]) - numbers[half], numbers[half].sum()
         part = before * np.ceil(total / BATCH_NUMBERS) // max(total, 1)
-        batches += np.split(order[half], np.flatnonzero(np.diff(part)) + 1)
-    return [np.sort(batch) for batch in batches]
+        runs = np.split(half, np.flatnonzero(np.diff(part)) + 1)
+        parts += ((work[run[0]] - work[half[0]], order[run]) for run in runs if len(run))
+    # In the order in which they are due to start, so that each half stays with one thread.
+    return [np.sort(batch) for _, batch in sorted(parts, key=itemgetter(0))]
 
 
 def _numbers(data: Dataset) -> np.ndarray:
