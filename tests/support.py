@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from medtree_sql.cli import main
-from medtree_sql.training import bins, choosing, profile, recount
+from medtree_sql.training import bins, choosing, cohorts, combinations, planting, profile, recount
 
 
 def missing(what):
@@ -30,6 +30,19 @@ def bin_small_tables(patch):
     patch.setattr(bins, "FEWEST_BITS", 2)
     patch.setattr(bins, "_HIDDEN_STRENGTH", 0.5)  # so bold that some winners have few bins
     patch.setattr(recount, "FULL_BIN", 3)
+
+
+def as_combinations(patch, rows_per_cohort):
+    """Lay a small table out as a large one that compresses well. Gives a list that grows as it is summed that way."""
+    summed, buckets = [], combinations.Combinations._buckets
+    patch.setattr(planting, "SMALL_TABLE", 0)
+    patch.setattr(planting, "SMALL_GROUP", 0)
+    patch.setattr(planting, "WELL_COMPRESSED", 2)
+    patch.setattr(planting, "_AGREEING_DEPTH", 0)
+    patch.setattr(cohorts, "ROWS_PER_COHORT", 0)
+    patch.setattr(combinations, "ROWS_PER_COHORT", rows_per_cohort)
+    patch.setattr(combinations.Combinations, "_buckets", lambda *given: summed.append(1) or buckets(*given))
+    return summed
 
 
 def medtree(*arguments, status=0):

@@ -6,20 +6,21 @@ only an id of its cohort, meets each distinct split once, and is summed once or 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from medtree_sql.db.session import Arrays
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.digits import Digits
 from medtree_sql.training.histograms import Tally, histograms
 from medtree_sql.training.lookups import choice
-from medtree_sql.training.moves import Move
+from medtree_sql.training.moves import Columns, Move
 from medtree_sql.training.placement import Holders, Placed, Take
 from medtree_sql.training.queries import names, sums_query
 from medtree_sql.tree.search.histogram import Histogram, distinct_rows, ranks, runs
 
-# With fewer rows to a cohort than this, its sums cost more than they save, and each tree gets a lane of its own.
+# With fewer rows to a cohort than this, its sums cost more than they save, and the trees are kept apart.
 ROWS_PER_COHORT = 6
 _MOST_COHORTS = 100_000
 # Each cohort gets its own copy of its tests, which for a predictor of thousands of codes soon outweighs the rows.
@@ -30,6 +31,16 @@ _FEW_MOVING = 0.8  # of the cohorts
 # Ids that range wider than this are numbered afresh: if bins are looked into by many joins, and otherwise.
 _SPARSE_IDS = 30_000
 _VERY_SPARSE_IDS = 300_000
+
+
+class Buckets(NamedTuple):
+    """How the rows `w` are summed, given their cohort `m`, and which sums are then added to which slot."""
+
+    tallies: dict[str, int]  # an expression for each kind of bucket, and how many there are
+    columns: Arrays  # of the cohorts, that these read besides `slot`
+    bucket: np.ndarray
+    slot: np.ndarray
+    trees: int = 0  # as in a Tally
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,12 +55,16 @@ class Cohorts(Placed):
     def is_table(self) -> bool:
         return self.in_place or self.relation in self.scratch
 
+    @property
+    def _are_few(self) -> bool:
+        return len(self.positions) * ROWS_PER_COHORT <= self.rows and len(self.positions) <= _MOST_COHORTS
+
     def stored(self) -> Placed:
         return self if self.is_table else self.copied(suits_updates=True)
 
     def moved(self, move: Move) -> Placed:
         if move.bits * self.lanes + len(self.positions).bit_length() > 62:
-            return self.in_lanes().moved(move)
+            return self.apart().moved(move)
         rule = move.rule_at(self.positions)
         node = move.node[rule]
         if (node < 0).all():
@@ -57,13 +72,12 @@ class Cohorts(Placed):
             return replace(self, cohort=cohort[self.cohort], positions=positions)
         digits = Digits(move, node, self.data.dialect)
         if digits.table_bytes[self.cohort].sum() > _MOST_RULE_BYTES:
-            return self.in_lanes().moved(move)
+            return self.apart().moved(move)
         moved, ids, old, numbers = self._moved_by(digits, is_two_way=move.bits == 1)
         positions, cohort = distinct_rows(move.base[rule[old]] + digits.outcomes(old, numbers))
         moved = replace(cast(Cohorts, moved), ids=ids, cohort=cohort, positions=positions)
-        are_few = len(positions) * ROWS_PER_COHORT <= self.rows and len(positions) <= _MOST_COHORTS
-        if not are_few:
-            return moved.in_lanes()
+        if not moved._are_few:
+            return moved.apart()
         is_sparse = ids[-1] > (_SPARSE_IDS if self.data.grids else _VERY_SPARSE_IDS)
         return moved._numbered() if moved.in_place and is_sparse else moved
 
@@ -74,9 +88,16 @@ class Cohorts(Placed):
         stays = ~has_test[self.cohort] & (self.in_place and has_test.mean() < _FEW_MOVING)
         room, first = digits.room * (has_test | (not stays.any())), self.ids[stays].max(initial=-1) + 1
         base = first + np.cumsum(room) - room
-        columns, number = digits.tests_of(self.cohort)
-        rules = {"p": self.ids, "base": np.where(stays, self.ids, base[self.cohort])} | columns
-        moved = self._ruled(rules, [number], np.flatnonzero(~stays) if stays.any() else None).stored()
+        onward = np.where(stays, self.ids, base[self.cohort])
+
+        def rules_of(chosen: np.ndarray | slice) -> tuple[Columns, list[Sql]]:
+            columns, number = digits.tests_of(self.cohort[chosen])
+            return {"p": self.ids[chosen], "base": onward[chosen]} | columns, [number]
+
+        rules, outcomes = rules_of(~stays)
+        if stays.any() and not self._updates(rules):
+            rules, outcomes = rules_of(slice(None))
+        moved = self._ruled(rules, outcomes).stored()
         if is_two_way and room.max() <= 2:
             # A lone two-way test nearly always parts its cohort, and an id without rows does no harm.
             new = first + np.arange(room.sum())
@@ -91,6 +112,22 @@ class Cohorts(Placed):
         numbers = np.arange(len(self.positions))
         numbered = cast(Cohorts, self._ruled({"p": self.ids, "base": self.cohort}, [Sql("0")]))
         return replace(numbered, ids=numbers, cohort=numbers)
+
+    def apart(self) -> Placed:
+        """With each tree on its own. Lanes name a table several times in one statement, which not all engines allow."""
+        if self.data.dialect.shares_ctes:
+            return self.in_lanes()
+        learnt = "CASE WHEN m.t <> w.fold THEN {} ELSE 0 END"
+        return self._in_copies({alias: Sql(learnt.format(term)) for alias, term in self.terms.items()})
+
+    def _in_copies(self, sums: dict[Sql, Sql]) -> Placed:
+        """A row for each tree `m.t` to which it adds these sums."""
+        data, trees = self.data, np.tile(np.arange(self.lanes, dtype=np.int32), len(self.ids))
+        positions = self.positions[self.cohort].astype(np.int32).ravel()
+        uploaded = data.session.upload({"id": self.ids.repeat(self.lanes), "t": trees, "p": positions})
+        select = render("train/copies", data.dialect, placed=self.relation, table=uploaded, keys=data.keys, sums=sums)
+        terms, scratch = {alias: alias for alias in sums}, (*self.scratch, uploaded)
+        return Placed(data, Sql(f"({select})"), 1, terms, list(terms), [], scratch, self.rows)
 
     def in_lanes(self, only: np.ndarray | None = None) -> Placed:
         kept = slice(None) if only is None else np.isin(self.positions, only)[self.cohort].any(axis=1)
@@ -119,37 +156,43 @@ class Cohorts(Placed):
 
     def histograms(self, slots: int, take: Take, mask: int = 1) -> None:
         """Sums are taken in buckets, of which each slot's are added up."""
-        session, lanes = self.data.session, self.lanes
         # Cohorts that differ only at positions which are not summed count as one.
         patterns, pattern = distinct_rows(np.where((self.positions & mask) == mask, self.positions >> 1, -1))
-        number = ranks(patterns.max(axis=1) >= 0)
-        cohorts, pattern = max(number.max() + 1, 1), pattern[self.cohort]
-        cohort, lane = np.nonzero(patterns >= 0)
-        slot, bucket = patterns[cohort, lane], number[cohort]
-        active = np.flatnonzero(number[pattern] >= 0)
-        columns = {"id": self.ids[active], "slot": number[pattern[active]].astype(np.int32)}
-        tallies = {"m.slot": cohorts}
-        if lane.any() and cohorts * lanes <= max(_FEW_BUCKETS, _BUCKETS_PER_SLOT * slots):
-            # A bucket for each cohort and fold. A tree takes all but its own fold's.
-            pair, fold = np.nonzero((np.arange(lanes) != lane[:, None]) & (np.arange(lanes) > 0))
-            tallies = {f"m.slot * {lanes} + w.fold": cohorts * lanes}
-            bucket, slot = bucket[pair] * lanes + fold, slot[pair]
-        elif lane.any():
-            # A bucket for each cohort, less one for the rows of each slot that its tree must not learn from.
-            held = patterns.astype(np.int32)[pattern[active]]
-            columns |= {f"held{fold}": np.ascontiguousarray(held[:, fold]) for fold in range(1, lanes)}
-            tallies[choice("w.fold", {fold: f"m.held{fold}" for fold in range(1, lanes)})] = slots
+        is_summed, session = patterns.max(axis=1) >= 0, self.data.session
+        buckets, number = self._buckets(patterns[is_summed], slots), ranks(is_summed)[pattern[self.cohort]]
+        ids, number = self.ids[number >= 0], number[number >= 0].astype(np.int32)
 
-        def add_up(feature: int, buckets: Histogram, held_out: Histogram | None = None) -> None:
-            take(feature, buckets.gathered(bucket, slot, slots, held_out))
+        def add_up(feature: int, sums: Histogram, held_out: Histogram | None = None) -> None:
+            take(feature, sums.gathered(buckets.bucket, buckets.slot, slots, held_out))
 
-        if len(self.ids) == len(active) == len(tallies) == 1 and lane.any():
+        if len(self.ids) == len(ids) == 1 and list(buckets.tallies) == [self._by_fold]:
             # At the roots of one group, the table's own folds are the buckets.
-            rows, scratch = self._selected([("fold AS slot0", f"p0 = {self.ids[0]}")], self._summed), []
-            tally = Tally(rows, [lanes], np.inf)
+            rows, scratch = self._selected([("fold AS slot0", f"p0 = {ids[0]}")], self._summed), []
+            tally = Tally(rows, [self.lanes], np.inf)
         else:
-            scratch = [session.upload(columns)]
-            taken = [Sql(f"{value} AS slot{number}") for number, value in enumerate(tallies)]
-            tally = Tally(self._joined(scratch[0], taken, self._summed), list(tallies.values()))
+            columns = {name: column[number] for name, column in buckets.columns.items()}
+            scratch = [session.upload({"id": ids, "slot": number} | columns)]
+            taken = [Sql(f"{value} AS slot{kind}") for kind, value in enumerate(buckets.tallies)]
+            rows = self._joined(scratch[0], taken, self._summed)
+            tally = Tally(rows, list(buckets.tallies.values()), trees=buckets.trees)
         histograms(self.data, tally, self.terms, self.measures, add_up)
         session.drop(*scratch)
+
+    @property
+    def _by_fold(self) -> str:
+        return f"m.slot * {self.lanes} + w.fold"
+
+    def _buckets(self, patterns: np.ndarray, slots: int) -> Buckets:
+        """`patterns` has cohorts by trees: the slot, or -1."""
+        (cohort, lane), cohorts, lanes = np.nonzero(patterns >= 0), max(len(patterns), 1), self.lanes
+        slot = patterns[cohort, lane]
+        if not lane.any():
+            return Buckets({"m.slot": cohorts}, {}, cohort, slot)
+        if cohorts * lanes <= max(_FEW_BUCKETS, _BUCKETS_PER_SLOT * slots):
+            # A bucket for each cohort and fold. A tree takes all but its own fold's.
+            pair, fold = np.nonzero((np.arange(lanes) != lane[:, None]) & (np.arange(lanes) > 0))
+            return Buckets({self._by_fold: cohorts * lanes}, {}, cohort[pair] * lanes + fold, slot[pair])
+        # A bucket for each cohort, less one for the rows of each slot that its tree must not learn from.
+        held = {f"held{fold}": patterns[:, fold].astype(np.int32) for fold in range(1, lanes)}
+        own = choice("w.fold", {fold: f"m.held{fold}" for fold in range(1, lanes)})
+        return Buckets({"m.slot": cohorts, own: slots}, held, cohort, slot)

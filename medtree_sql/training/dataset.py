@@ -30,7 +30,9 @@ class Dataset:
         self.dialect, self.roles = source.session.dialect, roles
         self._reader = Reader(source, roles)
         self.rows = self._reader.gathered()
-        self.census: Census = take_census(self._reader, self.rows)
+        # A census has no use for the folds, whose hash is half of its work.
+        counted = self.rows if self._reader.is_stored(self.rows) else self._reader.rows(self.rows.centre, folded=False)
+        self.census: Census = take_census(self._reader, counted)
         self.classes = len(self.census.classes.values) if self.census.classes else 0
         self._coder = Coder(self.session, source.table.in_dictionaries and not self.rows.compressed)
         groups, ready = self.census.groups, self.census.ready_folds
@@ -47,9 +49,9 @@ class Dataset:
             keys[Sql("c")] = self._coder.listed(Sql("r.c"), self.census.classes.values, 0)
         self.keys = list(keys)
         self._columns = {Sql("g"): group, Sql("fold"): fold} | keys
-        # Where the rows can be moved in place, a first position saves a copy of them. A test row's is never summed.
+        # A test row's position is never summed.
         start = self.dialect.bigint(Sql(f"CASE WHEN r.fold > 0 THEN 2 * {group} + 1 ELSE -2 END"))
-        self.coded = self.session.store(self._coded(self.rows, {Sql("p0"): start} if self.can_update else {}))
+        self.coded = self.session.store(self._coded(self.rows, {Sql("p0"): start} if self.has_positions else {}))
         self.session.drop(self.rows.relation)
         self._spans: dict[int, Spans] = {}
 
@@ -120,6 +122,11 @@ class Dataset:
     @property
     def can_update(self) -> bool:
         return self.dialect.updates_columns and self.session.can_store
+
+    @property
+    def has_positions(self) -> bool:
+        """Whether the coded rows can be moved where they are. Those of large groups are copied, a batch at a time."""
+        return self.can_update and not (self.is_large and len(self.census.rows) > 1)
 
     @property
     def trees(self) -> int:

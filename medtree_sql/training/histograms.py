@@ -12,7 +12,7 @@ from medtree_sql.db.session import Arrays, Session
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.packing import Pack
-from medtree_sql.training.queries import summed
+from medtree_sql.training.queries import by_tree, summed
 from medtree_sql.tree.search.histogram import Histogram, sums_at
 
 _PACKS_PER_QUERY = 24
@@ -25,6 +25,7 @@ class Tally(NamedTuple):
     rows: Sql  # selects slot0, slot1, ..., with words, measures and class. A later slot is negative to skip the row.
     slots: list[int]  # how many there are of each
     reads: float = 1  # so many cost no more than a copy
+    trees: int = 0  # if each of so many has its own measures, the histograms have all the slots for each in turn
 
 
 def histograms(
@@ -34,7 +35,7 @@ def histograms(
     dialect, packs, kinds = data.dialect, data.packs, range(len(tally.slots))
     named_once = not (data.session.can_store and dialect.shares_ctes)
     bits = max(pack.field.bits for pack in packs)
-    sums = summed(terms)
+    sums = summed({column: column for column in measures} if tally.trees else terms)
     is_narrow = max(tally.slots) * max(data.classes, 1) << bits < 2**31
     values = {"tallies": len(kinds), "classes": data.classes, "bits": bits, "carried": [*data.summed_words, *measures]}
     select = render(
@@ -47,9 +48,9 @@ def histograms(
 
     def of_packs(session: Session, number: int) -> None:
         some = packs[number * len(packs) // queries : (number + 1) * len(packs) // queries]
-        parts = iter(_fetch(data.on(session), based, list(product(some, kinds)), sums, named_once))
+        parts = iter(_fetch(data.on(session), based, list(product(some, kinds)), sums, named_once, tally.trees))
         for pack in some:
-            margins = [_margins(data, pack, bits, next(parts), slots) for slots in tally.slots]
+            margins = [_margins(data, pack, bits, next(parts), slots, tally.trees) for slots in tally.slots]
             for feature in pack.features:
                 take(feature, *(margin[feature] for margin in margins))
 
@@ -58,11 +59,11 @@ def histograms(
 
 
 def _fetch(
-    data: Dataset, based: Sql, branches: list[tuple[Pack, int]], sums: dict[Sql, Sql], named_once: bool
+    data: Dataset, based: Sql, branches: list[tuple[Pack, int]], sums: dict[Sql, Sql], named_once: bool, trees: int
 ) -> list[Arrays]:
     dialect, session = data.dialect, data.session
     numbers = session.upload({"t": np.arange(len(branches), dtype=np.int32)}) if named_once else None
-    needed = [data.sums_of(*pack.features) for pack, _ in branches]
+    needed = [list(sums) if trees else data.sums_of(*pack.features) for pack, _ in branches]
     every = max(needed, key=len)
     described = [
         {
@@ -85,8 +86,12 @@ def _fetch(
     return [{name: column[start:end] for name, column in fetched.items()} for start, end in pairwise(ends)]
 
 
-def _margins(data: Dataset, pack: Pack, bits: int, fetched: Arrays, slots: int) -> dict[int, Histogram]:
+def _margins(data: Dataset, pack: Pack, bits: int, fetched: Arrays, slots: int, trees: int) -> dict[int, Histogram]:
     cell = fetched.pop("cell").astype(np.intp)
+    if trees:
+        cell = (cell + np.arange(trees)[:, None] * (slots * max(data.classes, 1) << bits)).ravel()
+        fetched = {own: np.concatenate([fetched[at] for at in by_tree([own], trees)]) for own in data.growth_sums}
+        slots *= trees
     fetched = {name: column.astype(float, copy=False) for name, column in fetched.items()}
     slot, found = cell >> bits, {}
     if data.classes:

@@ -77,17 +77,16 @@ class Placed:
         outcomes = [Sql(outcome.format(lane=lane)) for lane in range(self.lanes)]
         return self._ruled({"p": move.position, "base": move.base} | columns, outcomes)
 
-    def _ruled(self, rules: Columns, outcomes: list[Sql], changing: np.ndarray | None = None) -> Placed:
-        """The rules besides those `changing` leave their rows where they are."""
-        session, dialect = self.data.session, self.data.dialect
-        cells = len(rules) * len(rules["p"] if changing is None else changing)
+    def _updates(self, rules: Columns) -> bool:
+        """If so, rows without a rule stay where they are."""
         # DuckDB would run through rules that outweigh the rows, and so update those out of order, 20 times slower.
-        updates = self.in_place and cells <= max(_RULE_CELLS_PER_ROW * self.rows, _FEW_RULE_CELLS)
-        if updates and changing is not None:
-            rules = {name: column.take(changing) for name, column in rules.items()}
+        return self.in_place and len(rules) * len(rules["p"]) <= max(_RULE_CELLS_PER_ROW * self.rows, _FEW_RULE_CELLS)
+
+    def _ruled(self, rules: Columns, outcomes: list[Sql]) -> Placed:
+        session, dialect = self.data.session, self.data.dialect
         uploaded = session.upload(rules)
         values = {"placed": self.relation, "rules": uploaded, "outcomes": outcomes}
-        if updates:
+        if self._updates(rules):
             session.execute(render("train/move_in_place", dialect, **values))
             session.drop(uploaded)
             return self

@@ -6,6 +6,7 @@ import numpy as np
 
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.cohorts import Cohorts
+from medtree_sql.training.combinations import Combinations
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.placement import Placed
 from medtree_sql.training.queries import compressed, names
@@ -28,13 +29,10 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
     session, dialect = data.session, data.dialect
     terms = {alias: data.rows.terms[alias] for alias in data.growth_sums}
     rows = int(data.census.stored[groups].sum())
-    if data.trees > 1 and _suits_copies(data, groups, rows):
-        roots = upload_roots(data, groups, np.arange(len(groups)))
-        trees = session.upload({"t": np.arange(data.trees, dtype=np.int32)})
-        values = {"coded": data.coded, "roots": roots, "trees": trees, "count": data.trees, "keys": data.keys}
-        select = render("train/plant_copies", dialect, terms=terms, **values)
-        sums = {alias: alias for alias in terms}
-        return Placed(data, Sql(f"({select})"), 1, sums, list(sums), [], (roots, trees), rows).stored()
+    if data.trees > 1 and _suits_combinations(data, groups):
+        planted = Combinations.planted(data, upload_roots(data, groups, np.arange(len(groups))), len(groups), rows)
+        can_share = session.can_store and not (data.grids or _is_small(data, groups))
+        return planted.counted() if can_share else planted.apart().stored()
     measures = list(terms) if data.rows.compressed else [column for column in data.rows.columns if column != "paid"]
     fold = names("fold") * (data.trees > 1)
     # Rows that are kept to the end anyway also carry what the last pass sums.
@@ -44,7 +42,7 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
     placed = Placed(
         data, data.coded, data.trees, terms, measures, tags, rows=rows, in_place=True, last_terms=last_terms
     )
-    if has_twins or not (data.can_update and len(groups) == len(data.census.rows)):
+    if has_twins or not (data.has_positions and len(groups) == len(data.census.rows)):
         roots = upload_roots(data, groups, places)
         start = dialect.bigint(Sql("2 * roots.place + 1"))
         select = render("train/plant", dialect, coded=data.coded, roots=roots, start=start, carried=placed.carried)
@@ -70,15 +68,19 @@ def _with_twins_summed(placed: Placed, fold: list[Sql]) -> Placed:
     )
 
 
-def _suits_copies(data: Dataset, groups: np.ndarray, rows: int) -> bool:
-    """Copies take fewer statements than cohorts, which help only while large trees agree."""
+def _is_small(data: Dataset, groups: np.ndarray) -> bool:
+    return bool(data.census.stored[groups].sum() < max(SMALL_TABLE, SMALL_GROUP * len(groups)))
+
+
+def _suits_combinations(data: Dataset, groups: np.ndarray) -> bool:
+    """They turn into copies where those are quicker, which take the fewest statements."""
     options = data.roles.options
-    if not (data.session.can_store and data.dialect.shares_ctes) or rows < max(SMALL_TABLE, SMALL_GROUP * len(groups)):
+    if not data.session.can_store or _is_small(data, groups):
         return True
     if data.can_update and options.family == "cart" and options.depth <= _AGREEING_DEPTH:
         return False
-    # A combination that occurs in most folds makes about as many rows by tree as it did by fold.
-    return bool(rows < WELL_COMPRESSED * data.census.rows[groups].sum())
+    # They are far fewer than the rows by fold, if most of them occur in most folds.
+    return bool(data.census.stored[groups].sum() < WELL_COMPRESSED * data.census.rows[groups].sum())
 
 
 def _twins(data: Dataset, groups: np.ndarray) -> float:

@@ -1,6 +1,6 @@
 """Small queries that the steps of training share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,11 @@ def compressed(session: Session, rows: Sql, keys: Sequence[Sql], terms: Mapping[
 def names(*words: str) -> list[Sql]:
     """Column names of our own."""
     return [Sql(word) for word in words]
+
+
+def by_tree(aliases: Iterable[Sql], trees: int) -> list[Sql]:
+    """The columns that hold these sums for each tree."""
+    return [Sql(f"{alias}_{tree}") for alias in aliases for tree in range(trees)]
 
 
 def stacked(parts: Sequence[Arrays]) -> Arrays:

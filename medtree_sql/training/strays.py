@@ -20,7 +20,7 @@ def without_strays(standing: Standing, division: Division, suspect: np.ndarray) 
     """Which of the division's `suspect` nodes are found to have none. Where asking would not pay, none is."""
     placed, session = standing.placed, standing.placed.data.session
     saving = suspect.sum() * len(placed.data.packs) * ROWS_PER_SEARCH
-    if placed.lanes == 1 or saving <= placed.rows + _SETTING_OUT:
+    if placed.lanes == 1 or not placed.last_terms or saving <= placed.rows + _SETTING_OUT:
         return np.zeros_like(suspect)
     number = ranks(suspect)
     where = standing.renumbered(number).whereabouts

@@ -7,9 +7,8 @@ import pytest
 
 from medtree_sql import MedtreeError, fit
 from medtree_sql.training import batches, profile
-from tests.learning.oracle import FEATURES, measured_table, random_table
-from tests.servers import on
-from tests.support import assert_same, bin_small_tables
+from tests.learning.oracle import FEATURES, measured_table, random_table, varied
+from tests.support import as_combinations, assert_same, bin_small_tables
 
 OPTIONS = {"target": "y", "features": FEATURES, "by": "site", "key": "id", "max_depth": 2, "cv": 2, "prune": "none"}
 
@@ -26,11 +25,20 @@ def expected(table):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("plan", ["in cohorts", "in lanes"], indirect=True)
-@on("postgresql", "mariadb", "mysql", "sqlite")
 def test_each_layout_gives_the_same_trees(table, expected, plan, database, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_NUMBERS", 1)
     model = fit(database.put(table, "claims"), "claims", **OPTIONS)
     assert_same(model, expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "rows_per_cohort"), [("means", 0), ("classes", 30)])
+def test_combinations_give_the_same_trees(kind, rows_per_cohort, database, monkeypatch):
+    table, options = varied(kind, 5, 0.1)
+    expected = fit(table, **options)
+    summed = as_combinations(monkeypatch, rows_per_cohort)
+    assert_same(fit(database.put(table, "claims"), "claims", **options), expected)
+    assert summed
 
 
 @pytest.mark.slow

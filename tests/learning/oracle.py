@@ -28,6 +28,24 @@ def random_table(seed, rows=150, missing=0.0, classes=0):
     return frame.assign(y=target, w=rng.uniform(0.5, 2, rows), part=rng.permutation(rows) % 3, id=range(rows))
 
 
+# Each sums something else: the classes, and the options.
+VARIED = {
+    "means": (0, {"by": "part"}),
+    "weights": (0, {"weight": "w"}),
+    "classes": (3, {"weight": "w", "by": "part"}),
+    "chaid": (0, {"algorithm": "chaid", "min_samples_split": 20}),
+    "id3": (3, {"algorithm": "id3"}),
+}
+
+
+def varied(kind, seed, missing):
+    """A table whose combinations repeat, and the options of a fit."""
+    classes, options = VARIED[kind]
+    table = random_table(seed, 600, missing, classes).round({"echo": 0, "level": 0})
+    shared = {"target": "y", "features": FEATURES, "key": "id", "max_depth": 3, "cv": 3, "min_samples_leaf": 5}
+    return table, shared | options
+
+
 def measured_table(seed, rows, classes=0):
     """Eight continuous predictors, half of which say nothing, and codes so rare that some folds lack them."""
     rng = np.random.default_rng(seed)

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from medtree_sql import compare, fit
 from medtree_sql.sql.dialects import dialect_named
 from medtree_sql.training import batches, cohorts, dataset, packing, planting, profile, repeats, strays, zoom
-from tests.learning.oracle import FEATURES, random_table
-from tests.support import assert_same, bin_small_tables
+from tests.learning.oracle import FEATURES, VARIED, random_table, varied
+from tests.support import as_combinations, assert_same, bin_small_tables
 
 seeds = st.integers(0, 10**6)
 
@@ -68,6 +68,27 @@ def test_a_table_may_have_a_name_like_an_uploads(tmp_path):
     with duckdb.connect(tmp_path / "claims.duckdb") as connection:
         connection.from_df(table).create("medtree_arrow")
     assert_same(fit(tmp_path / "claims.duckdb", "medtree_arrow", **options), fit(table, **options))
+
+
+@settings(max_examples=12)
+@given(seeds, st.sampled_from(sorted(VARIED)), st.sampled_from([0, 0.1]), st.sampled_from([0, 8, 10**6]))
+def test_combinations_give_the_same_trees_however_soon_they_become_copies(seed, kind, missing, rows_per_cohort):
+    table, options = varied(kind, seed, missing)
+    expected = fit(table, **options)
+    with pytest.MonkeyPatch.context() as patch:
+        summed = as_combinations(patch, rows_per_cohort)
+        assert_same(fit(table, **options), expected)
+    assert summed
+
+
+@pytest.mark.parametrize("plan", ["in lanes"], indirect=True)
+@pytest.mark.parametrize("kind", VARIED)
+def test_cohorts_become_copies_where_a_table_may_be_named_only_once(plan, kind, monkeypatch):
+    table, options = varied(kind, 3, 0.1)
+    expected = fit(table, **options)
+    monkeypatch.setattr(type(dialect_named("duckdb")), "shares_ctes", False)
+    monkeypatch.setattr(type(dialect_named("duckdb")), "updates_columns", False)
+    assert_same(fit(table, **options), expected)
 
 
 def as_if_large(patch):
