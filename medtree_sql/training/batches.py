@@ -19,7 +19,8 @@ def in_batches(data: Dataset) -> list[np.ndarray]:
     """Groups of like size, which suit one layout. Two batches run at once, so the work is cut in half first."""
     order = np.argsort(-data.census.rows, kind="stable")
     numbers = _numbers(data)[order]
-    work = np.cumsum(numbers + _NUMBERS_PER_TALLY * len(data.packs) * data.census.stored[order])
+    own = numbers + _NUMBERS_PER_TALLY * len(data.packs) * data.census.stored[order]
+    work = np.cumsum(own)
     middle = np.abs(work - work[-1] / 2).argmin()
     is_halved = data.is_large and work[middle] < _UNEVEN * work[-1]
     parts = list[tuple[float, np.ndarray]]()
@@ -27,7 +28,7 @@ def in_batches(data: Dataset) -> list[np.ndarray]:
         before, total = np.cumsum(numbers[half]) - numbers[half], numbers[half].sum()
         part = before * np.ceil(total / BATCH_NUMBERS) // max(total, 1)
         runs = np.split(half, np.flatnonzero(np.diff(part)) + 1)
-        parts += ((work[run[0]] - work[half[0]], order[run]) for run in runs if len(run))
+        parts += ((own[half[0] : run[0]].sum(), order[run]) for run in runs if len(run))
     # In the order in which they are due to start, so that each half stays with one thread.
     return [np.sort(batch) for _, batch in sorted(parts, key=itemgetter(0))]
 
