@@ -1,6 +1,7 @@
 """SQLite, where a column may hold any type, whatever it was declared as."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
@@ -126,6 +127,8 @@ class SQLiteSession(SQLAlchemySession):
 
 
 def _declared_type(declared: str) -> ColumnType:
+    if re.fullmatch(r"(DEC|DECIMAL|NUMERIC)\(\d+(,0)?\)", declared.replace(" ", "")):
+        return "integer"  # as doubles, long codes would run together
     return next((type for type, signs in _DECLARED.items() if any(sign in declared for sign in signs)), "other")
 
 

@@ -44,7 +44,8 @@ def _as_integer(dialect: Dialect, value: Sql, column: Column) -> Sql:
         return dialect.flag(value)
     if column.type in ("real", "date"):
         number = dialect.measure(value, column.type)
-        whole = f"CASE WHEN {number} = FLOOR({number}) THEN {number} ELSE FLOOR({number} * 1048576) END"
+        has_room = f"{number} <> FLOOR({number}) AND ABS({number}) < {2**43}"  # for 20 bits of its fraction
+        whole = f"CASE WHEN {has_room} THEN FLOOR({number} * {2**20}) ELSE FLOOR({number}) END"
         return dialect.bigint(Sql(f"CASE WHEN ABS({number}) < 9e18 THEN {whole} END"))
     text = dialect.text(value)
     return Sql(

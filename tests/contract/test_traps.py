@@ -62,6 +62,19 @@ def test_zero_is_one_value_whatever_its_sign(database, options):
     assert through_view(database, model).medtree_leaf.tolist() == expected.score(plain).medtree_leaf.tolist()
 
 
+def test_long_codes_in_a_decimal_column_stay_apart(database):
+    x, y = [110101199001011230 + at for at in range(3)], [0.0, 10.0, 20.0]
+    model = fitted(database, x, y, {"x": "DECIMAL(18,0)"}, categorical="x")
+    assert through_view(database, model).medtree_prediction.tolist() == y
+
+
+def test_a_key_may_be_a_huge_fraction(database):
+    frame = pd.DataFrame({"id": 1e13 + 0.5 + np.arange(60), "x": np.arange(60) % 3, "y": np.sin(np.arange(60))})
+    options = {"target": "y", "features": ["x"], "key": "id", "cv": 3, "max_depth": 1, "min_samples_leaf": 5}
+    model = medtree_sql.fit(database.put(frame), "claims", **options)
+    assert_same(model, medtree_sql.fit(frame.assign(id=frame["id"].astype(int)), **options))
+
+
 def test_a_value_on_the_cut_follows_the_printed_rule(database):
     model = fitted(database, [60, 64, 66, 70], ["low", "low", "high", "high"])
     (leaf,) = scored(database, model, [65]).medtree_leaf
