@@ -84,8 +84,7 @@ def test_column_types(database):
     types = {"whole": "DECIMAL(9,0)", "money": "DECIMAL(3,1)", "single": "FLOAT", "fixed": "CHAR(2)"}
     with opened(database.put(pd.DataFrame([values | {"moment": moment}]), types=types)) as source:
         d, columns = source.session.dialect, source.table.columns
-        whole = "real" if database.engine == "sqlite" else "integer"
-        assert [c.type for c in columns] == ["integer", whole, "real", "real", "text", "boolean", "date", "date"]
+        assert [c.type for c in columns] == ["integer", "integer", "real", "real", "text", "boolean", "date", "date"]
         codes = ", ".join(d.code(d.ident(c.name), c.type) for c in columns)
         (row,) = source.session.rows(Sql(f"SELECT {codes}, {d.seconds(d.ident('moment'))} FROM {source.table.sql}"))
     levels = [level_of(value, column.type) for value, column in zip(row, columns, strict=False)]
