@@ -28,7 +28,7 @@ def in_batches(data: Dataset) -> list[np.ndarray]:
         before, total = np.cumsum(numbers[half]) - numbers[half], numbers[half].sum()
         part = before * np.ceil(total / BATCH_NUMBERS) // max(total, 1)
         runs = np.split(half, np.flatnonzero(np.diff(part)) + 1)
-        parts += ((own[half[0] : run[0]].sum(), order[run]) for run in runs if len(run))
+        parts += ((own[half[0] : run[0]].sum(), order[run]) for run in runs)
     # In the order in which they are due to start, so that each half stays with one thread.
     return [np.sort(batch) for _, batch in sorted(parts, key=itemgetter(0))]
 

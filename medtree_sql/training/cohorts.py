@@ -125,7 +125,8 @@ class Cohorts(Placed):
         data, trees = self.data, np.tile(np.arange(self.lanes, dtype=np.int32), len(self.ids))
         positions = self.positions[self.cohort].astype(np.int32).ravel()
         uploaded = data.session.upload({"id": self.ids.repeat(self.lanes), "t": trees, "p": positions})
-        select = render("train/copies", data.dialect, placed=self.relation, table=uploaded, keys=data.keys, sums=sums)
+        taken = [Sql("m.p AS p0"), *(Sql(f"{sum} AS {alias}") for alias, sum in sums.items())]
+        select = f"SELECT * FROM ({self._joined(uploaded, taken, data.keys)}) copies WHERE n > 0"
         terms, scratch = {alias: alias for alias in sums}, (*self.scratch, uploaded)
         return Placed(data, Sql(f"({select})"), 1, terms, list(terms), [], scratch, self.rows)
 

@@ -23,12 +23,13 @@ class Combinations(Cohorts):
     """The rows have no fold, so they serve neither the last pass nor a look into bins."""
 
     @classmethod
-    def planted(cls, data: Dataset, roots: Sql, groups: int, rows: int) -> Combinations:
-        """Not yet stored. `rows` is how many are summed into them."""
-        terms = {alias: data.rows.terms[alias] for alias in data.growth_sums}
+    def planted(
+        cls, data: Dataset, roots: Sql, terms: dict[Sql, Sql], positions: np.ndarray, rows: int
+    ) -> Combinations:
+        """A cohort for each group, not yet stored. `rows` is how many are summed into them."""
         values = {"coded": data.coded, "roots": roots, "count": data.trees, "keys": data.keys, "terms": terms}
         select = render("train/plant_combinations", data.dialect, **values)
-        places, positions = np.arange(groups), 2 * np.arange(groups * data.trees).reshape(groups, -1) + 1
+        places = np.arange(len(positions))
         sums, measures = {alias: alias for alias in terms}, by_tree(terms, data.trees)
         fields = data, Sql(f"({select})"), data.trees, sums, measures, list[Sql](), (roots,), rows
         return cls(*fields, ids=places, cohort=places, positions=positions)

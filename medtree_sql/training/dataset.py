@@ -30,7 +30,7 @@ class Dataset:
         self.dialect, self.roles = source.session.dialect, roles
         self._reader = Reader(source, roles)
         self.rows = self._reader.gathered()
-        # A census has no use for the folds, whose hash is half of its work.
+        # A census has no use for the folds, so it is spared their hash.
         counted = self.rows if self._reader.is_stored(self.rows) else self._reader.rows(self.rows.centre, folded=False)
         self.census: Census = take_census(self._reader, counted)
         self.classes = len(self.census.classes.values) if self.census.classes else 0

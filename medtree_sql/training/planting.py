@@ -28,9 +28,10 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
     """Tree t of the batch has its root at position 2t + 1."""
     session, dialect = data.session, data.dialect
     terms = {alias: data.rows.terms[alias] for alias in data.growth_sums}
-    rows = int(data.census.stored[groups].sum())
+    rows, places = int(data.census.stored[groups].sum()), np.arange(len(groups))
+    positions = 2 * np.arange(len(groups) * data.trees).reshape(-1, data.trees) + 1
     if data.trees > 1 and _suits_combinations(data, groups):
-        planted = Combinations.planted(data, upload_roots(data, groups, np.arange(len(groups))), len(groups), rows)
+        planted = Combinations.planted(data, upload_roots(data, groups, places), terms, positions, rows)
         can_share = session.can_store and not (data.grids or _is_small(data, groups))
         return planted.counted() if can_share else planted.apart().stored()
     measures = list(terms) if data.rows.compressed else [column for column in data.rows.columns if column != "paid"]
@@ -38,7 +39,7 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
     # Rows that are kept to the end anyway also carry what the last pass sums.
     last_terms = data.rows.terms if data.trees > 1 or data.can_update else None
     tags = [*fold, *(column for column in data.rows.columns if last_terms and column not in measures)]
-    has_twins, places = _twins(data, groups) > TWINS_WORTH_SUMMING, np.arange(len(groups))
+    has_twins = _twins(data, groups) > TWINS_WORTH_SUMMING
     placed = Placed(
         data, data.coded, data.trees, terms, measures, tags, rows=rows, in_place=True, last_terms=last_terms
     )
@@ -51,7 +52,6 @@ def plant(data: Dataset, groups: np.ndarray) -> Placed:
         placed = _with_twins_summed(placed, fold)
     if data.trees == 1:
         return placed.stored() if has_twins or last_terms else placed
-    positions = 2 * np.arange(len(groups) * data.trees).reshape(-1, data.trees) + 1
     return Cohorts(**vars(placed), ids=2 * places + 1, cohort=places, positions=positions).stored()
 
 
@@ -73,7 +73,7 @@ def _is_small(data: Dataset, groups: np.ndarray) -> bool:
 
 
 def _suits_combinations(data: Dataset, groups: np.ndarray) -> bool:
-    """They turn into copies where those are quicker, which take the fewest statements."""
+    """Or the copies that are made from them, which take the fewest statements."""
     options = data.roles.options
     if not data.session.can_store or _is_small(data, groups):
         return True
