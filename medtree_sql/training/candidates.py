@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from medtree_sql.db.session import Arrays
-from medtree_sql.sql.render import Sql, render
+from medtree_sql.sql.render import Sql, joined, render
 from medtree_sql.training.dataset import Dataset
 from medtree_sql.training.lookups import choice
 from medtree_sql.training.placement import Placed
-from medtree_sql.training.queries import names, stacked
+from medtree_sql.training.queries import names, stacked, summed, sums_query
 from medtree_sql.tree.codings import GRID_BITS
 from medtree_sql.tree.search.arcs import Arcs
 from medtree_sql.tree.search.histogram import Histogram
@@ -53,9 +53,9 @@ class Wanted(NamedTuple):
 class Candidates:
     """The rows in the wanted bins.
 
-    `relation` has their `bin`, value `v`, measures, and any side or class. The parts of all bins are numbered in order,
-    and `bases` has where each bin's start. A row is found once for a predictor, as a `pair` of that and the row's key,
-    and only then repeated for the pair's `owners`: the nodes on whose arcs it may lie.
+    A row's `bin` is its part of its bin. The parts of all bins are numbered in order, and `bases` has where each bin's
+    start. A row is found once for a predictor, as a `pair` of that and the row's key, and only then repeated for the
+    pair's `owners`: the nodes on whose arcs it may lie.
     """
 
     def __init__(self, placed: Placed, where: Whereabouts, wanted: dict[int, Wanted]) -> None:
@@ -63,18 +63,41 @@ class Candidates:
         self.bases, self.count = dict[int, np.ndarray](), 0
         reached, tests, owners, bins = self._tables(placed, where)
         self._scratch = [data.session.upload(columns) for columns in (tests, owners, bins)]
-        by_fold, by_side = owners["lane"].any(), where.side is not None
-        self.keys = names("side") if by_side else names("c") * bool(data.classes)
-        carried = [*placed.measures, *self.keys * (not by_side)]
-        values = {
-            "found": _found(placed, self._scratch[0], reached, [*carried, *names("fold") * bool(by_fold)]),
-            "owners": self._scratch[1],
-            "bins": self._scratch[2],
-        }
-        select = render(
-            "train/owned", data.dialect, mask=_CODES - 1, by_fold=by_fold, by_side=by_side, carried=carried, **values
-        )
-        self.relation = Sql(f"({select})")
+        self._placed, self._by_side = placed, where.side is not None
+        self._fold = names("fold") * bool(owners["lane"].any())
+        self._class = names("c") * bool(data.classes and not self._by_side)
+        self.keys = names("side") if self._by_side else self._class
+        self._found = _found(placed, self._scratch[0], reached, [*placed.measures, *self._class, *self._fold])
+
+    def stored(self) -> Sql:
+        """A table of their `bin`, value `v`, measures and keys."""
+        return self._stored(self._owned(self._found, [*names("v"), *self._placed.measures]))
+
+    def summed(self, with_bounds: bool) -> Arrays:
+        """Their sums by `bin` and keys. The bounds are the least and the greatest value, `low` and `high`."""
+        session, rows, columns = self._session, self._found, [*names("v"), *self._placed.measures]
+        bounds = {Sql("low"): "MIN", Sql("high"): "MAX"} if with_bounds else {}
+        sums = summed(self._placed.terms) | {alias: Sql(f"{how}(v)") for alias, how in bounds.items()}
+        if self._fold:
+            # Each tree would repeat them, so those that share a part are added up first. A table keeps its joins in order.
+            unused = min((own.arcs.coarse - own.more)[own.bins.occupied].min() for own in self.wanted.values())
+            keys = [*names("pair"), *self._class, *self._fold]
+            kept = joined([*keys, *columns, Sql(f"code & {_CODES - (1 << unused)} AS code")])
+            alike = sums_query(session, Sql(f"(SELECT {kept} FROM ({rows}) c)"), [*keys, *names("code")], sums)
+            rows, columns = Sql(f"SELECT * FROM {self._stored(alike)} c"), list(sums)
+            sums = {alias: Sql(f"{bounds.get(alias, 'SUM')}({alias})") for alias in sums}
+        owned = Sql(f"({self._owned(rows, columns)})")
+        return session.arrays(sums_query(session, owned, [*names("bin"), *self.keys], sums))
+
+    def _owned(self, found: Sql, columns: list[Sql]) -> Sql:
+        owners, bins = self._scratch[1:3]
+        values = {"found": found, "owners": owners, "bins": bins, "carried": [*columns, *self._class]}
+        dialect, by_fold = self._session.dialect, bool(self._fold)
+        return render("train/owned", dialect, mask=_CODES - 1, by_fold=by_fold, by_side=self._by_side, **values)
+
+    def _stored(self, select: Sql) -> Sql:
+        self._scratch.append(self._session.store(select))
+        return self._scratch[-1]
 
     def _tables(self, placed: Placed, where: Whereabouts) -> tuple[dict[int, int], Arrays, Arrays, Arrays]:
         """Each predictor's sectors; those of each pair; the owners of the pairs; and the wanted bins."""
@@ -112,10 +135,6 @@ class Candidates:
             for rows in (owners, bins)
         )
         return reached, stacked(tests), owned, binned
-
-    def store(self) -> None:
-        self.relation = self._session.store(Sql(f"SELECT * FROM {self.relation} c"))
-        self._scratch.append(self.relation)
 
     def drop(self) -> None:
         self._session.drop(*self._scratch)

@@ -29,17 +29,16 @@ class Digits:
         move, nodes = self._move, self._distinct[cohorts]
         counts = (nodes >= 0).sum(axis=1, dtype=np.int32)
         columns: Columns = {"tests": counts}
-        terms, rest = list[str](), ""
+        rest = ""
         for number in reversed(range(max(counts.max(), 1))):
             more, digit = move.tests_of(nodes[:, number], "r0", f"t{number}_")
             columns |= more
             digit = self._dialect.bigint(digit) if move.bits * counts.max() > 30 else digit
             # Nesting spares the rows of most cohorts the later tests, but engines allow only so much of it.
-            rest = f"({digit} * {1 << (move.bits * number)}){rest}" if number else f"{digit}{rest}"
-            rest = f" | CASE WHEN r0.tests > {number} THEN {rest} ELSE 0 END" if number else rest
-            if number % _NESTED_TESTS == 0:
-                terms, rest = [rest, *terms], ""
-        more, digits = move.short_cut(nodes, "r0", Sql(f"({''.join(terms)})"))
+            inside, after = (rest, "") if number < _NESTED_TESTS else ("", rest)
+            term = f"CASE WHEN r0.tests > {number} THEN ({digit} * {1 << (move.bits * number)}){inside} ELSE 0 END"
+            rest = f" | {term}{after}" if number else f"({digit}{rest})"
+        more, digits = move.short_cut(nodes, "r0", Sql(rest))
         return columns | more, digits
 
     def outcomes(self, cohorts: np.ndarray, numbers: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from medtree_sql.db.session import Arrays, Session
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.candidates import Candidates, Wanted, Whereabouts
 from medtree_sql.training.placement import Placed
-from medtree_sql.training.queries import names, stacked, summed, sums_query
+from medtree_sql.training.queries import stacked, summed
 from medtree_sql.tree.codings import GRID_BITS, Grid
 from medtree_sql.tree.search.arcs import Arcs
 from medtree_sql.tree.search.histogram import Histogram, distinct
@@ -77,9 +77,9 @@ class Zoom:
             return
         whole = {f: _whole(histograms[f], at, coarse[f]) for f, at in wanted.items()}
         candidates = Candidates(self.placed, self.where, whole)
-        candidates.store()
+        rows = candidates.stored()
         while wanted:
-            histograms = self._divided(candidates, histograms, wanted)
+            histograms = self._divided(candidates, rows, histograms, wanted)
             wanted = {f: at for f, at in _undivided(histograms, self.promising(histograms, own)).items() if len(at)}
         candidates.drop()
 
@@ -95,11 +95,9 @@ class Zoom:
 
     def _sharpened(self, histograms: Histograms, wanted: dict[int, Wanted]) -> Histograms:
         """With the wanted bins in parts, and the other bins of their nodes numbered likewise."""
-        session, candidates = self.placed.data.session, Candidates(self.placed, self.where, wanted)
-        keys, sums = [*names("bin"), *candidates.keys], summed(self.placed.terms)
-        if has_ties := any(self._grid(feature).has_ties for feature in wanted):
-            sums |= {Sql("low"): Sql("MIN(v)"), Sql("high"): Sql("MAX(v)")}
-        fetched = session.arrays(sums_query(session, candidates.relation, keys, sums))
+        candidates = Candidates(self.placed, self.where, wanted)
+        has_ties = any(self._grid(feature).has_ties for feature in wanted)
+        fetched = candidates.summed(with_bounds=has_ties)
         candidates.drop()
         parts, index = distinct(fetched["bin"].astype(np.intp), candidates.count)
         stats, sharpened = self.statistics(fetched, index, len(parts)), Histograms()
@@ -121,7 +119,7 @@ class Zoom:
             sharpened[feature] = finer
         return sharpened
 
-    def _divided(self, candidates: Candidates, histograms: Histograms, wanted: Entries) -> Histograms:
+    def _divided(self, candidates: Candidates, rows: Sql, histograms: Histograms, wanted: Entries) -> Histograms:
         """With each wanted entry cut into ranges whose least and greatest values are known."""
         session, dialect = self.placed.data.session, self.placed.data.dialect
         columns = stacked([self._ranges(candidates, f, histograms[f].select(at)) for f, at in wanted.items()])
@@ -130,7 +128,7 @@ class Zoom:
         query = render(
             "train/zoom",
             dialect,
-            candidates=candidates.relation,
+            candidates=rows,
             ranges=ranges,
             bounded="low" in columns,
             part=dialect.floor_to_integer(dialect.least(scaled, Sql("z.top"))),
