@@ -26,6 +26,7 @@ _MOST_COHORTS = 100_000
 # Each cohort gets its own copy of its tests, which for a predictor of thousands of codes soon outweighs the rows.
 _MOST_RULE_BYTES = 20_000_000
 _FEW_BUCKETS = 256
+_ROWS_PER_BUCKET = 700
 _BUCKETS_PER_SLOT = 1.5
 _FEW_MOVING = 0.8  # of the cohorts
 # Ids that range wider than this are numbered afresh: if bins are looked into by many joins, and otherwise.
@@ -189,7 +190,7 @@ class Cohorts(Placed):
         slot = patterns[cohort, lane]
         if not lane.any():
             return Buckets({"m.slot": cohorts}, {}, cohort, slot)
-        if cohorts * lanes <= max(_FEW_BUCKETS, _BUCKETS_PER_SLOT * slots):
+        if cohorts * lanes <= max(_FEW_BUCKETS, self.rows / _ROWS_PER_BUCKET, _BUCKETS_PER_SLOT * slots):
             # A bucket for each cohort and fold. A tree takes all but its own fold's.
             pair, fold = np.nonzero((np.arange(lanes) != lane[:, None]) & (np.arange(lanes) > 0))
             return Buckets({self._by_fold: cohorts * lanes}, {}, cohort[pair] * lanes + fold, slot[pair])

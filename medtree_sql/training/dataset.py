@@ -51,7 +51,9 @@ class Dataset:
         self._columns = {Sql("g"): group, Sql("fold"): fold} | keys
         # A test row's position is never summed.
         start = self.dialect.bigint(Sql(f"CASE WHEN r.fold > 0 THEN 2 * {group} + 1 ELSE -2 END"))
-        self.coded = self.session.store(self._coded(self.rows, {Sql("p0"): start} if self.has_positions else {}))
+        # In order of their groups, the rows meet rules and sums that are still in the processor's cache.
+        in_order = self.can_update and not self.has_positions
+        self.coded = self.session.store(self._coded(self.rows, {Sql("p0"): start} if self.has_positions else {}, in_order))
         self.session.drop(self.rows.relation)
         self._spans: dict[int, Spans] = {}
 
@@ -59,9 +61,10 @@ class Dataset:
         held = [(code, field) for code, field in zip(codes, self.fields, strict=True) if field.word == word]
         return Sql(" + ".join(f"{self.dialect.integer(code)} * {1 << field.shift}" for code, field in held))
 
-    def _coded(self, rows: Rows, extra: dict[Sql, Sql]) -> Sql:
+    def _coded(self, rows: Rows, extra: dict[Sql, Sql], in_order: bool = False) -> Sql:
         columns = self._columns | {column: Sql(f"r.{column}") for column in rows.columns} | extra
-        return render("train/coded", self.dialect, rows=rows.relation, columns=columns, lookups=self._coder.lookups)
+        values = {"columns": columns, "lookups": self._coder.lookups, "in_order": in_order}
+        return render("train/coded", self.dialect, rows=rows.relation, **values)
 
     def on(self, session: Session) -> Dataset:
         """The same data, read through a companion session."""
