@@ -5,6 +5,7 @@ import numpy as np
 from medtree_sql.sql.dialect import Dialect
 from medtree_sql.sql.render import Sql
 from medtree_sql.training.moves import Columns, Move
+from medtree_sql.tree.search.histogram import distinct
 
 _NESTED_TESTS = 6
 
@@ -14,15 +15,17 @@ class Digits:
         """`node` has cohorts by trees: the move's node, or -1."""
         self._move, parts = move.in_parts()
         self._dialect, self._trees, node = dialect, node.shape[1], parts[node].reshape(len(node), -1)
-        content = self._move.contents()[node]
-        twin = (content[:, :, None] == content[:, None, :]).argmax(axis=2)
-        is_distinct = (twin == np.arange(node.shape[1])) & (node >= 0)
-        self._digit = np.where(node >= 0, np.take_along_axis(np.cumsum(is_distinct, axis=1) - 1, twin, axis=1), -1)
-        self._distinct = np.full(node.shape, -1)  # each cohort's tests, padded with -1
-        self._distinct[is_distinct.nonzero()[0], self._digit[is_distinct]] = node[is_distinct]
+        contents, is_tested = self._move.contents(), node >= 0
+        cohort, tested = is_tested.nonzero()[0], node[is_tested]
+        tests, test = distinct(cohort * len(contents) + contents[tested], len(node) * len(contents))
+        counts = np.bincount(tests // len(contents), minlength=len(node))
+        digit = test - (np.cumsum(counts) - counts)[cohort]
+        self._digit = np.full(node.shape, -1)
+        self._distinct = np.full((len(node), max(counts.max(), 1)), -1)  # each cohort's tests, padded with -1
+        self._digit[is_tested], self._distinct[cohort, digit] = digit, tested
         # By cohort: the size of its tests, and how many numbers they can give.
-        self.table_bytes = (self._move.table_bytes[node] * is_distinct).sum(axis=1)
-        self.room = 1 << (self._move.bits * is_distinct.sum(axis=1))
+        self.table_bytes = (self._move.table_bytes[self._distinct] * (self._distinct >= 0)).sum(axis=1)
+        self.room = 1 << (self._move.bits * counts)
 
     def tests_of(self, cohorts: np.ndarray) -> tuple[Columns, Sql]:
         """The columns that hold these cohorts' tests, and the number for a row `w` joined to them as `r0`."""

@@ -147,7 +147,8 @@ class Move:
 
     def contents(self) -> np.ndarray:
         """A number for each node, the same for nodes whose tests are the same."""
-        columns = [self._last_rank, *(values for rank in self._ranks for values in rank.values())]
+        ranks = (rank | {"cut": np.unique(rank["cut"], return_inverse=True)[1]} for rank in self._ranks)
+        columns = [self._last_rank, *(values for rank in ranks for values in rank.values())]
         return distinct_rows(np.column_stack(columns))[1]
 
     def tests_of(self, nodes: np.ndarray, rule: str, prefix: str = "") -> tuple[Columns, Sql]:
@@ -183,7 +184,7 @@ class Move:
         words, first, is_test = len(self._data.words), self._ranks[0], nodes >= 0
         source = first["source"][nodes[:, 0]]
         is_alike = (source >= words) & ((first["source"][nodes] == source[:, None]) | ~is_test).all(axis=1)
-        if not (is_alike & is_test[:, 1]).any():
+        if not is_test[is_alike, 1:].any():
             return {}, digits
         beyond, cuts, sides = np.finfo(float).max, first["cut"][nodes], self._sides[nodes].transpose(2, 0, 1)
         is_cut, (below, above) = sides[0] != sides[1], (sides << (self.bits * np.arange(nodes.shape[1]))).sum(axis=2)

@@ -27,10 +27,18 @@ def distinct(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As np.unique(axis=0, return_inverse=True), but comparing bytes, which is several times faster."""
-    rows = np.ascontiguousarray(table)
-    _, first, inverse = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_inverse=True)
-    return table[first], inverse
+    """As np.unique(axis=0, return_inverse=True) for 32-bit numbers, but several times faster."""
+    least, number, size = table.min(), np.zeros(len(table), np.int64), 1
+    span = int(table.max()) - int(least) + 1
+    for column in table.T:
+        if size * span >= 2**63:
+            found, number = distinct(number, size)
+            size = len(found)
+        number, size = number * span + column - least, size * span
+    found, inverse = distinct(number, size)
+    example = np.empty(len(found), np.intp)
+    example[inverse] = np.arange(len(table))
+    return table[example], inverse
 
 
 def sums_at(
