@@ -143,6 +143,10 @@ class Dialect:
         """A bit field of a number that is not negative."""
         return self.integer(Sql(f"({word} >> {shift}) & {mask}"))
 
+    def raised(self, number: Sql, bits: int, shift: int) -> Sql:
+        """A number of so many bits, shifted up."""
+        return Sql(f"({number} * {1 << shift})")
+
     def entry_width(self, bits: int) -> int:
         """The bits that an uploaded blob gives to each number of this many."""
         return 8 if bits <= 8 else 16

@@ -59,7 +59,8 @@ class Dataset:
 
     def _word(self, word: int, codes: list[Sql]) -> Sql:
         held = [(code, field) for code, field in zip(codes, self.fields, strict=True) if field.word == word]
-        return Sql(" + ".join(f"{self.dialect.integer(code)} * {1 << field.shift}" for code, field in held))
+        raised = (f"({self.dialect.integer(code)} * {1 << field.shift})" for code, field in held)
+        return self.dialect.integer(Sql(" | ".join(raised)))
 
     def _coded(self, rows: Rows, extra: dict[Sql, Sql], in_order: bool = False) -> Sql:
         columns = self._columns | {column: Sql(f"r.{column}") for column in rows.columns} | extra

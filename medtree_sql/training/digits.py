@@ -39,7 +39,8 @@ class Digits:
             digit = self._dialect.bigint(digit) if move.bits * counts.max() > 30 else digit
             # Nesting spares the rows of most cohorts the later tests, but engines allow only so much of it.
             inside, after = (rest, "") if number < _NESTED_TESTS else ("", rest)
-            term = f"CASE WHEN r0.tests > {number} THEN ({digit} * {1 << (move.bits * number)}){inside} ELSE 0 END"
+            placed = self._dialect.raised(digit, move.bits, move.bits * number)
+            term = f"CASE WHEN r0.tests > {number} THEN {placed}{inside} ELSE 0 END"
             rest = f" | {term}{after}" if number else f"({digit}{rest})"
         more, digits = move.short_cut(nodes, "r0", Sql(rest))
         return columns | more, digits

@@ -206,9 +206,9 @@ class Move:
         if coded := {at: f"w.{words[at]}" for at in used if at < len(words)}:
             codes.append(dialect.bits(choice(source, coded), column("shift"), column("mask")))
         if binned := {at: f"w.x{at - len(words)}" for at in used if at >= len(words)}:
-            side = dialect.integer(Sql(f"{choice(source, binned)} >= {column('cut')}"))
+            is_below = dialect.integer(Sql(f"{choice(source, binned)} < {column('cut')}"))
             nullable = any(self._data.codings[at - len(words)].nullable for at in binned)
-            codes.append(Sql(f"COALESCE({side} + 1, 0)" if nullable else f"({side} + 1)"))
+            codes.append(Sql(f"COALESCE(2 >> {is_below}, 0)" if nullable else f"(2 >> {is_below})"))
         return Sql(f"CASE WHEN {source} < {len(words)} THEN {codes[0]} ELSE {codes[1]} END" if codes[1:] else codes[0])
 
 

@@ -19,6 +19,10 @@ class DuckDB(Dialect):
     def place_among(self, text: Sql, members: tuple[str, ...]) -> Sql:
         return self.integer(Sql(f"enum_code(TRY_CAST({text} AS ENUM({joined(map(self.text_literal, members))})))"))
 
+    def raised(self, number: Sql, bits: int, shift: int) -> Sql:
+        # Unless it knows the bounds, DuckDB checks each +, * and << for overflow, at five times the cost of & or |.
+        return Sql(f"(-{number} & {1 << shift})") if bits == 1 and shift else super().raised(number, bits, shift)
+
     def entry_width(self, bits: int) -> int:
         return bits
 
@@ -26,8 +30,8 @@ class DuckDB(Dialect):
         # Blobs are uploaded as BIT, the only type here with fast access by position.
         if width == 1:
             return Sql(f"get_bit({blob}, {index})")
-        terms = (f"get_bit({blob}, {index} * {width} + {width - 1 - bit}) * {1 << bit}" for bit in range(bits))
-        return Sql(f"({' | '.join(terms)})")
+        read = (Sql(f"get_bit({blob}, {index} * {width} + {width - 1 - bit})") for bit in range(bits))
+        return Sql(f"({' | '.join(self.raised(bit, 1, shift) for shift, bit in enumerate(read))})")
 
     def by_number(self, number: Sql, values: dict[int, Sql]) -> Sql:
         return subscripted("[", values, number)
