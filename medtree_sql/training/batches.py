@@ -8,10 +8,12 @@ from medtree_sql.training.bins import bin_bits
 from medtree_sql.training.dataset import Dataset
 
 # A batch's histograms hold about this many numbers at most, however many groups there are.
-# Doubling it saves a tenth of the time on 300 diseases, but can take `standards` on 3M rows past 1 GB.
-BATCH_NUMBERS = 20_000_000
+# More would save a little time on 300 diseases, but can take `standards` on 3M rows near 1 GB.
+BATCH_NUMBERS = 35_000_000
 # A row in one pack of predictors takes about as long as so many numbers.
 _NUMBERS_PER_TALLY = 7
+# While rows with NULLs wait for surrogates, a level holds so many times the numbers.
+_HELD_WHILE_WAITING = 1.75
 _UNEVEN = 0.65
 
 
@@ -40,4 +42,5 @@ def _numbers(data: Dataset) -> np.ndarray:
     nodes = np.maximum(np.minimum(widest / 2, rows / max(options.split_rows, 2 * options.leaf_rows)), 1)
     codings = data.coarsened(lambda _: bin_bits(rows.mean() / nodes.mean())).codings
     entries = sum(np.minimum(rows, nodes * coding.size) for coding in codings)
-    return np.asarray(entries * data.trees * (len(data.growth_sums) + data.classes + 2))
+    held = _HELD_WHILE_WAITING if any(coding.nullable for coding in codings) else 1
+    return np.asarray(entries * held * data.trees * (len(data.growth_sums) + data.classes + 2))
