@@ -44,7 +44,8 @@ def run_study(source: Source, options: StandardsOptions, progress: Progress = un
     labels = read_labels(options, table)
     rules = cleaning_rules(options, table)
     more_factors = [_factor(source, name, options) for name in options.factors]
-    is_kept = f"{first_reason(rules, options.where, source.session.dialect)} = 0"
+    # Given "= 0", DuckDB expects a handful of rows, and builds each join's hash table of the claims.
+    is_kept = f"ABS({first_reason(rules, options.where, source.session.dialect)}) < 1"
     progress("Cleaning", 0.0)
     ledger = count_ledger(source, rules, options.where, table.column(options.payment))
     _require_cases(source, ledger)
