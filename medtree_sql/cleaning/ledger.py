@@ -53,6 +53,8 @@ def repeated_keys(source: Source, key: Sequence[str], where: str | None) -> tupl
         return 0, 0
     dialect = source.session.dialect
     parts = [dialect.code(dialect.ident(column.name), column.type) for column in columns]
+    # As doubles, long keys would run together.
+    parts += [dialect.ident(column.name) for column in columns if column.type == "real"]
     query = render("clean/repeated_keys", dialect, relation=source.table.sql, parts=parts, where=where and Sql(where))
     ((keys, rows),) = source.session.rows(query)
     return int(keys), int(rows or 0)

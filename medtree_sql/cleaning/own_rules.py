@@ -19,6 +19,7 @@ from medtree_sql.tree.cleaning_rules import Term
 Parsed = Any  # a node of sqlglot, whose base class differs by release
 _COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
+_EXACT_DIGITS = 15
 _HELP = (
     "A rule may use columns, numbers, 'text', dates such as '2024-01-31', + - * /, comparisons, IN, BETWEEN, "
     "LIKE 'prefix%', IS NULL, AND, OR and NOT. For any other SQL, use where."
@@ -71,8 +72,9 @@ class _Reader:
             return Term("AND", tuple(self._compared(op, node.this, bound) for op, bound in bounds))
         if op := _COMPARISONS.get(type(node)):
             for side, other in ((node.this, node.expression), (node.expression, node.this)):
-                coded = isinstance(side, exp.Column) and self._column(side).type in ("text", "boolean")
-                if coded and op in ("=", "<>"):
+                # As a double, a long code would equal its neighbours.
+                kinds = ("text", "boolean", *("integer", "real") * (other.is_int and len(other.sql()) > _EXACT_DIGITS))
+                if isinstance(side, exp.Column) and self._column(side).type in kinds and op in ("=", "<>"):
                     among = self._among(side, [other])
                     return among if op == "=" else Term("NOT", (among,))
             return self._compared(op, node.this, node.expression)
@@ -90,13 +92,13 @@ class _Reader:
 
     def _level(self, node: Parsed, column: Column) -> str:
         if isinstance(node, exp.Boolean) and column.type == "boolean":
-            return level_of(node.this, "boolean")
+            return level_of(node.this, column)
         if not (node.is_string or node.is_number):
             raise ValueError(f"{node.sql()[:80]} is not a value of {column.name}; put text in 'single quotes'")
         spelt = node.name if isinstance(node, exp.Literal) else node.sql()
         if column.type == "real":
             _finite(spelt)
-        return level_of(spelt, column.type)
+        return level_of(spelt, column)
 
     def _value(self, node: Parsed) -> tuple[Term, int]:
         """With it, 1 for a date, and 0 for a number such as the days between two dates."""

@@ -104,7 +104,7 @@ def _unit_sums(
     def level(value: Any, column: Column, small: bool) -> str:
         if value is None:
             return word("pooled cell" if small else "missing cell", language)
-        code = level_of(value, column.type)
+        code = level_of(value, column)
         return forest.value_labels.get(column.name, {}).get(code, code)
 
     units = []

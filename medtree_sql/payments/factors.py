@@ -125,7 +125,7 @@ def _cell(factor: Factor, value: Any, n: int, amount: float) -> Cell:
     if value is None:
         return Cell("missing", n, amount)
     if factor.cuts is None:
-        return Cell("level", n, amount, level_of(value, factor.feature.type))
+        return Cell("level", n, amount, level_of(value, factor.feature.column))
     edges = (None, *factor.cuts, None)
     return Cell("band", n, amount, low=edges[int(value)], high=edges[int(value) + 1])
 

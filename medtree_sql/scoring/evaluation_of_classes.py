@@ -38,7 +38,7 @@ def evaluate_classes(forest: Forest, source: Source) -> Evaluation:
             left_out[REASONS.get(status, NO_TARGET)] += int(n)
         else:
             tree, predicted = divmod(int(g), width)
-            by_tree[tree][level_of(actual, target.type), forest.classes[predicted]] += int(n)
+            by_tree[tree][level_of(actual, target), forest.classes[predicted]] += int(n)
             fallbacks[tree] += int(n) * (status == "fallback")
     if not by_tree:
         raise nothing_to_evaluate(source.table.name, left_out)

@@ -79,7 +79,8 @@ class Candidates:
         bounds = {Sql("low"): "MIN", Sql("high"): "MAX"} if with_bounds else {}
         sums = summed(self._placed.terms) | {alias: Sql(f"{how}(v)") for alias, how in bounds.items()}
         if self._fold:
-            # Each tree would repeat them, so those that share a part are added up first. A table keeps its joins in order.
+            # Each tree would repeat the rows, so those that share a part are added up first. Unless they are stored,
+            # DuckDB takes them to be few, and hashes them for the joins.
             unused = min((own.arcs.coarse - own.more)[own.bins.occupied].min() for own in self.wanted.values())
             keys = [*names("pair"), *self._class, *self._fold]
             kept = joined([*keys, *columns, Sql(f"code & {_CODES - (1 << unused)} AS code")])

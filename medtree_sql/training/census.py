@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from medtree_sql import limits
-from medtree_sql.columns import ColumnType
+from medtree_sql.columns import Column, ColumnType
 from medtree_sql.db.levels import level_of
 from medtree_sql.db.session import Session
 from medtree_sql.errors import MedtreeError
@@ -18,9 +18,9 @@ from medtree_sql.tree.rules import spelt_date
 _CLASSES_OF_A_SMALL_TABLE = 20
 
 
-def spelt(value: Any, type: ColumnType) -> str:
+def spelt(value: Any, column: Column) -> str:
     """The model's spelling of a code, as the training rows hold it."""
-    return spelt_date(float(value)) if type == "date" else level_of(value, type)
+    return spelt_date(float(value)) if column.type == "date" else level_of(value, column)
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Listing:
     type: ColumnType
 
     @classmethod
-    def of(cls, values: set[Any], type: ColumnType, name: str) -> Listing:
-        if type == "real" and not np.isfinite(list(values)).all():
-            raise infinite(name)
-        pairs = sorted((spelt(value, type), value) for value in values)
-        return cls(tuple(value for _, value in pairs), tuple(level for level, _ in pairs), type)
+    def of(cls, values: set[Any], column: Column) -> Listing:
+        if column.type == "real" and not np.isfinite(list(values)).all():
+            raise infinite(column.name)
+        pairs = sorted((spelt(value, column), value) for value in values)
+        return cls(tuple(value for _, value in pairs), tuple(level for level, _ in pairs), column.type)
 
 
 def infinite(name: str) -> MedtreeError:
@@ -77,7 +77,7 @@ def take_census(reader: Reader, rows: Rows) -> Census:
             f"{roles.by.name!r} has more than {limits.MAX_GROUPS:,} values, which is the limit for `by`. "
             "Use a coarser column, or fit part of the table with `where`."
         )
-    groups = Listing.of(values, roles.by.type, roles.by.name) if roles.by else None
+    groups = Listing.of(values, roles.by) if roles.by else None
     number = {value: index for index, value in enumerate(groups.values if groups else [None])}
     group = [number[value] for value, _ in used]
     n, weight, squares, stored = (np.bincount(group, [float(found[alias]) for _, found in used]) for alias in sums)
@@ -112,7 +112,7 @@ def _classes(reader: Reader, rows: Rows, n: int) -> Listing:
             f"The target {target.name!r} has {len(values)} classes in {n} rows, so it looks like an identifier. "
             "Choose another target, or pool its codes in a view."
         )
-    return Listing.of(values, target.type, target.name)
+    return Listing.of(values, target)
 
 
 def _ready_folds(reader: Reader, rows: Rows) -> Listing:
@@ -124,4 +124,4 @@ def _ready_folds(reader: Reader, rows: Rows) -> Listing:
             f"The fold column {column.name!r} must have 2 to {limits.MAX_FOLDS} values. "
             "To hash a column into folds, use key."
         )
-    return Listing.of(values, column.type, column.name)
+    return Listing.of(values, column)

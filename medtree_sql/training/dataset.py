@@ -53,7 +53,9 @@ class Dataset:
         start = self.dialect.bigint(Sql(f"CASE WHEN r.fold > 0 THEN 2 * {group} + 1 ELSE -2 END"))
         # In order of their groups, the rows meet rules and sums that are still in the processor's cache.
         in_order = self.can_update and not self.has_positions
-        self.coded = self.session.store(self._coded(self.rows, {Sql("p0"): start} if self.has_positions else {}, in_order))
+        self.coded = self.session.store(
+            self._coded(self.rows, {Sql("p0"): start} if self.has_positions else {}, in_order)
+        )
         self.session.drop(self.rows.relation)
         self._spans: dict[int, Spans] = {}
 

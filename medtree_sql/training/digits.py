@@ -21,7 +21,7 @@ class Digits:
         counts = np.bincount(tests // len(contents), minlength=len(node))
         digit = test - (np.cumsum(counts) - counts)[cohort]
         self._digit = np.full(node.shape, -1)
-        self._distinct = np.full((len(node), max(counts.max(), 1)), -1)  # each cohort's tests, padded with -1
+        self._distinct = np.full((len(node), counts.max(initial=1)), -1)  # each cohort's tests, padded with -1
         self._digit[is_tested], self._distinct[cohort, digit] = digit, tested
         # By cohort: the size of its tests, and how many numbers they can give.
         self.table_bytes = (self._move.table_bytes[self._distinct] * (self._distinct >= 0)).sum(axis=1)

@@ -120,7 +120,7 @@ class Profiler:
             # Levels stand in the order of their spelling, which decides ties.
             if not feature.categorical or (low >= 0 and high < 10):
                 code = Sql(f"({self.dialect.integer(column)} - ({whole[0] - first}))")
-                levels = tuple(spelt(value, feature.type) for value in whole) if feature.categorical else ()
+                levels = tuple(spelt(value, feature.column) for value in whole) if feature.categorical else ()
                 coding = (
                     Levels(index, feature, nullable, levels)
                     if levels
@@ -150,7 +150,7 @@ class Profiler:
                 f"The predictor {feature.name!r} has more than {limits.MAX_LEVELS:,} codes, which is the limit. "
                 "Leave it out, or pool its codes in a view."
             )
-        return Listing.of(values, feature.type, feature.name)
+        return Listing.of(values, feature.column)
 
     def _grid(
         self, index: int, feature: Feature, profile: Profile, mean: float, deviation: float

@@ -87,7 +87,7 @@ def test_column_types(database):
         assert [c.type for c in columns] == ["integer", "integer", "real", "real", "text", "boolean", "date", "date"]
         codes = ", ".join(d.code(d.ident(c.name), c.type) for c in columns)
         (row,) = source.session.rows(Sql(f"SELECT {codes}, {d.seconds(d.ident('moment'))} FROM {source.table.sql}"))
-    levels = [level_of(value, column.type) for value, column in zip(row, columns, strict=False)]
+    levels = [level_of(value, column) for value, column in zip(row, columns, strict=False)]
     assert levels == ["7", "12", "6.1", "0.5", "ab", "true", "2024-02-29", str(moment)]
     assert row[-1] == -1.75
 

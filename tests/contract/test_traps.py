@@ -68,6 +68,29 @@ def test_long_codes_in_a_decimal_column_stay_apart(database):
     assert through_view(database, model).medtree_prediction.tolist() == y
 
 
+def with_long_codes(database):
+    """In a type that allows decimals, as a bare NUMERIC does."""
+    codes = 110101199001011230 + np.arange(90)
+    frame = pd.DataFrame({"id": codes, "code": codes[0] + codes % 3, "x": codes % 2, "y": 200.0 + codes % 6})
+    return database.put(frame, types=dict.fromkeys(["id", "code"], "DECIMAL(20,2)"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"features": "x,code", "categorical": "code"}, {"by": "code"}, {"factors": "code", "categorical": "code"}],
+)
+def test_long_codes_that_would_run_together_are_refused(database, options):
+    with pytest.raises(medtree_sql.MedtreeError, match=r"'code' has a type that allows decimals.*Cast it"):
+        medtree_sql.standards(
+            with_long_codes(database), "claims", **{"payment": "y", "features": "x", "cv": 0} | options
+        )
+
+
+def test_long_keys_are_not_taken_for_repeats(database):
+    model = medtree_sql.standards(with_long_codes(database), "claims", payment="y", features="x", key="id", cv=0)
+    assert model.forest.study.repeated_keys == 0
+
+
 def test_a_key_may_be_a_huge_fraction(database):
     frame = pd.DataFrame({"id": 1e13 + 0.5 + np.arange(60), "x": np.arange(60) % 3, "y": np.sin(np.arange(60))})
     options = {"target": "y", "features": ["x"], "key": "id", "cv": 3, "max_depth": 1, "min_samples_leaf": 5}

@@ -52,6 +52,14 @@ def test_each_row_is_counted_once_under_its_first_reason():
     assert any("1 keys occur more than once, on 4 rows" in note for note in study_notes(model.forest, "en"))
 
 
+@pytest.mark.parametrize("op", ["=", "<>"])
+def test_a_rule_tells_a_long_code_from_its_neighbours(op):
+    frame = claims()
+    frame["patient"] = 110101199001011230 + (frame.index == 7)
+    model = medtree_sql.standards(frame, drop=f"patient {op} {110101199001011230 + (op == '=')}", **STUDY)
+    assert model.forest.study.totals.n == len(frame) - 1
+
+
 def test_rules_can_be_eased_and_a_period_chosen():
     frame = claims().astype({"days": float})
     frame.loc[0:3, "days"] = [0, 0, np.nan, 1]
