@@ -10,6 +10,7 @@ from medtree_sql.db.session import Arrays, Session
 from medtree_sql.db.source import Source
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training.census import Census, take_census
+from medtree_sql.training.extents import extents
 from medtree_sql.training.packing import Field, Pack, packed
 from medtree_sql.training.profile import Coder, Profiler
 from medtree_sql.training.queries import names
@@ -30,6 +31,9 @@ class Dataset:
         self.dialect, self.roles = source.session.dialect, roles
         self._reader = Reader(source, roles)
         self.rows = self._reader.gathered()
+        found = extents(self._reader, self.rows)
+        if not all(extent.nulls for extent in found):
+            self._reader.take_predictors_as_present()
         # A census has no use for the folds, so it is spared their hash.
         counted = self.rows if self._reader.is_stored(self.rows) else self._reader.rows(self.rows.centre, folded=False)
         self.census: Census = take_census(self._reader, counted)
@@ -38,7 +42,7 @@ class Dataset:
         groups, ready = self.census.groups, self.census.ready_folds
         group = self._coder.listed(Sql("r.g"), groups.values, 0) if groups else Sql("0")
         fold = self._coder.listed(Sql("r.ready"), ready.values, 1) if ready else Sql("r.fold")
-        coded = Profiler(self._reader, self.rows, self.census, self._coder, group).codings()
+        coded = Profiler(self._reader, self.rows, self.census, self._coder, group).codings(found)
         self.codings: list[Coding] = [coding for coding, _ in coded]
         self.packs, self.fields = packed([coding.size for coding in self.codings])
         self.stored_fields = self.fields  # `coarsened` narrows `fields` to the bits in use

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from medtree_sql.sql.dialect import EPOCH
 from medtree_sql.sql.render import Sql, render
 from medtree_sql.training import bins
 from medtree_sql.training.census import Census, Listing, distinct_values, infinite, spelt
-from medtree_sql.training.queries import LARGEST, figures, names, summed
+from medtree_sql.training.extents import Extent, bulks
+from medtree_sql.training.queries import LARGEST, names, summed
 from medtree_sql.training.rows import Reader, Rows
 from medtree_sql.tree.codings import GRID_BITS, Bands, Coding, Grid, Levels, Values, between
 from medtree_sql.tree.forest import Feature
@@ -26,12 +27,6 @@ _TIED_VALUES = 10_000  # among the first rows
 _FEW_LEVELS = 4
 _MOST_JOINS = 40
 _MOST_MEMBERS = 500
-
-
-class Profile(NamedTuple):
-    nulls: int
-    low: Any = None
-    high: Any = None
 
 
 @dataclass(frozen=True)
@@ -76,40 +71,16 @@ class Profiler:
         self.session, self.dialect, self.roles = reader.source.session, reader.dialect, reader.roles
         self.reader, self.rows, self.census, self.coder, self.group = reader, rows, census, coder, group
 
-    def codings(self) -> list[tuple[Coding, Sql]]:
+    def codings(self, extents: list[Extent]) -> list[tuple[Coding, Sql]]:
         """Each predictor's coding, and its code as an expression over the rows `r`."""
         features = self.roles.features
-        # DuckDB knows the bounds of stored columns without reading them, unless the query also computes others.
-        computed = [i for i, feature in enumerate(features) if feature.type not in ("integer", "text")]
-        computed = [] if self.reader.is_stored(self.rows) else computed
-        profiles = self._profiles([i for i in range(len(features)) if i not in computed]) | self._profiles(computed)
-        coded = [self._unbinned(index, feature, profiles[index]) for index, feature in enumerate(features)]
-        bulks = self._bulks([index for index, found in enumerate(coded) if not found])
-        return [found or self._grid(i, features[i], profiles[i], *bulks[i]) for i, found in enumerate(coded)]
+        coded = [self._unbinned(index, feature, extents[index]) for index, feature in enumerate(features)]
+        binned = bulks(self.reader, self.rows, {i: extents[i] for i, found in enumerate(coded) if not found})
+        return [found or self._grid(i, features[i], extents[i], *binned[i]) for i, found in enumerate(coded)]
 
-    def _profiles(self, indexes: list[int]) -> dict[int, Profile]:
-        relation, columns = self.reader.values_of(self.rows, indexes)
-        wanted = [
-            [f"COUNT(*) - COUNT({x})", *([] if self.roles.features[i].type == "text" else [f"MIN({x})", f"MAX({x})"])]
-            for i, x in zip(indexes, columns, strict=True)
-        ]
-        return {i: Profile(*found) for i, found in zip(indexes, figures(self.session, relation, wanted), strict=True)}
-
-    def _bulks(self, indexes: list[int]) -> dict[int, tuple[float, float]]:
-        """The mean of each of these predictors, and its mean absolute deviation."""
-        relation, columns = self.reader.values_of(self.rows, indexes)
-
-        def averages(values: list[str]) -> list[float]:
-            return [found for (found,) in figures(self.session, relation, [[f"AVG({v})"] for v in values])]
-
-        numbers, literal = list(map(self.dialect.double, columns)), self.dialect.double_literal
-        means = averages([*numbers])
-        deviations = averages([f"ABS({number} - {literal(mean)})" for number, mean in zip(numbers, means, strict=True)])
-        return dict(zip(indexes, zip(means, deviations, strict=True), strict=True))
-
-    def _unbinned(self, index: int, feature: Feature, profile: Profile) -> tuple[Coding, Sql] | None:
+    def _unbinned(self, index: int, feature: Feature, extent: Extent) -> tuple[Coding, Sql] | None:
         """None for a number with too many values."""
-        nullable, low, high = profile.nulls > 0, profile.low, profile.high
+        nullable, low, high = extent.nulls > 0, extent.low, extent.high
         column, first, options = Sql(f"r.x{index}"), int(nullable), self.roles.options
         if low is not None and max(abs(low), abs(high)) > LARGEST:
             raise infinite(feature.name)
@@ -152,11 +123,9 @@ class Profiler:
             )
         return Listing.of(values, feature.column)
 
-    def _grid(
-        self, index: int, feature: Feature, profile: Profile, mean: float, deviation: float
-    ) -> tuple[Coding, Sql]:
+    def _grid(self, index: int, feature: Feature, extent: Extent, mean: float, deviation: float) -> tuple[Coding, Sql]:
         """Where the bins lie changes the work, never the result."""
-        dialect, nullable, bounds = self.dialect, profile.nulls > 0, (float(profile.low), float(profile.high))
+        dialect, nullable, bounds = self.dialect, extent.nulls > 0, (float(extent.low), float(extent.high))
         number, literal = dialect.double(Sql(f"r.x{index}")), dialect.double_literal
         reach = max(_GRID_REACH * deviation, 1e-200)
         low, high = ((bound - mean) / (reach + abs(bound - mean)) for bound in bounds)

@@ -84,6 +84,10 @@ class Reader:
             reasons += [Reason(f"{self.keys[Sql(alias)]} IS NULL", note("null", name=column.name))] if column else []
         return reasons
 
+    def take_predictors_as_present(self) -> None:
+        """Stop looking for rows that have none, which reads every predictor."""
+        self.reasons.pop()
+
     def values_of(self, rows: Rows, indexes: list[int]) -> tuple[Sql, list[Sql]]:
         """A relation with the values that these predictors have in the rows, and their columns there."""
         if self.is_stored(rows):
