@@ -77,7 +77,11 @@ def with_long_codes(database):
 
 @pytest.mark.parametrize(
     "options",
-    [{"features": "x,code", "categorical": "code"}, {"by": "code"}, {"factors": "code", "categorical": "code"}],
+    [
+        {"features": "x,code", "categorical": "code"},
+        pytest.param({"by": "code"}, marks=pytest.mark.slow),
+        pytest.param({"factors": "code", "categorical": "code"}, marks=pytest.mark.slow),
+    ],
 )
 def test_long_codes_that_would_run_together_are_refused(database, options):
     with pytest.raises(medtree_sql.MedtreeError, match=r"'code' has a type that allows decimals.*Cast it"):

@@ -13,7 +13,7 @@ from medtree_sql.tree.codings import GRID_BITS
 from medtree_sql.tree.search.arcs import Arcs
 from medtree_sql.tree.search.criteria import CLASS_CRITERIA, SquaredError
 from medtree_sql.tree.search.cuts import Cuts
-from medtree_sql.tree.search.histogram import Histogram
+from medtree_sql.tree.search.histogram import Histogram, distinct_rows
 from tests.learning import oracle
 from tests.learning.oracle import FEATURES, measured_table, random_table
 from tests.support import assert_same, bin_small_tables
@@ -204,3 +204,11 @@ def test_id3s_least_gain_is_judged_on_the_exact_cut(monkeypatch):
     exact = fit(frame, features="dose", **options).splits["score"][0]
     model = fit(frame, min_gain=0.99 * exact, **options)
     assert set(model.splits.query("chosen")["feature"]) == {"ward", "dose"}
+
+
+@given(seeds, st.integers(1, 25), st.sampled_from([1, 50, 2**31 - 1]))
+def test_distinct_rows_are_numpys(seed, columns, largest):
+    rng = np.random.default_rng(seed)
+    table = rng.choice(np.array([-1, 0, largest], np.int32), (20, columns))[rng.integers(0, 20, 40)]
+    for ours, numpys in zip(distinct_rows(table), np.unique(table, axis=0, return_inverse=True), strict=True):
+        np.testing.assert_array_equal(ours, numpys)
