@@ -17,7 +17,7 @@ from medtree_sql.tree.search.histogram import Histogram, sums_at
 
 _PACKS_PER_QUERY = 24
 # On a large table, Python works on one query's sums while the database answers another. A pair has up to so many.
-_PACKS_PER_PAIR = 7
+_PACKS_PER_PAIR = 9
 _FEW_PACKS = 3
 
 
