@@ -19,3 +19,5 @@ MAX_JOB_BYTES = 1 << 20
 MAX_RUNS = 1_000
 MAX_SAMPLED_ROWS = 200_000_000
 MAX_JOB_DOTS = 4_000
+# From here on, a double cannot tell a whole number from its neighbours.
+MAX_REAL_CODE = 2**53

@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from medtree_sql import limits
 from medtree_sql.columns import Column
+from medtree_sql.config import label
 from medtree_sql.db.levels import level_of
 from medtree_sql.db.session import Table
 from medtree_sql.errors import UsageError
@@ -19,7 +20,6 @@ from medtree_sql.tree.cleaning_rules import Term
 Parsed = Any  # a node of sqlglot, whose base class differs by release
 _COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
-_EXACT_DIGITS = 15
 _HELP = (
     "A rule may use columns, numbers, 'text', dates such as '2024-01-31', + - * /, comparisons, IN, BETWEEN, "
     "LIKE 'prefix%', IS NULL, AND, OR and NOT. For any other SQL, use where."
@@ -71,13 +71,14 @@ class _Reader:
             bounds = ((">=", node.args["low"]), ("<=", node.args["high"]))
             return Term("AND", tuple(self._compared(op, node.this, bound) for op, bound in bounds))
         if op := _COMPARISONS.get(type(node)):
-            for side, other in ((node.this, node.expression), (node.expression, node.this)):
-                # As a double, a long code would equal its neighbours.
-                kinds = ("text", "boolean", *("integer", "real") * (other.is_int and len(other.sql()) > _EXACT_DIGITS))
-                if isinstance(side, exp.Column) and self._column(side).type in kinds and op in ("=", "<>"):
+            left, right = node.this.unnest(), node.expression.unnest()
+            for side, other in ((left, right), (right, left)):
+                kind = self._column(side).type if isinstance(side, exp.Column) else None
+                is_long_code = kind == "integer" and other.is_int and _is_long(other.sql())
+                if (kind in ("text", "boolean") or is_long_code) and op in ("=", "<>"):
                     among = self._among(side, [other])
                     return among if op == "=" else Term("NOT", (among,))
-            return self._compared(op, node.this, node.expression)
+            return self._compared(op, left, right)
         raise ValueError(f"{node.sql()[:80]} is not a test that a model can store")
 
     def _compared(self, op: str, *sides: Parsed) -> Term:
@@ -96,9 +97,7 @@ class _Reader:
         if not (node.is_string or node.is_number):
             raise ValueError(f"{node.sql()[:80]} is not a value of {column.name}; put text in 'single quotes'")
         spelt = node.name if isinstance(node, exp.Literal) else node.sql()
-        if column.type == "real":
-            _finite(spelt)
-        return level_of(spelt, column)
+        return label(_number(spelt)) if column.type == "real" else level_of(spelt, column)
 
     def _value(self, node: Parsed) -> tuple[Term, int]:
         """With it, 1 for a date, and 0 for a number such as the days between two dates."""
@@ -106,7 +105,7 @@ class _Reader:
         if isinstance(node, exp.Cast) and node.this.is_string and node.is_type("date", "timestamp"):
             node = node.this
         if node.is_number:
-            return Term("number", number=_finite(node.sql())), 0
+            return Term("number", number=_number(node.sql())), 0
         if node.is_string:
             moment = datetime.fromisoformat(node.name).replace(tzinfo=None)
             return Term("number", number=(moment - EPOCH).total_seconds() / 86400), 1
@@ -122,7 +121,17 @@ class _Reader:
         return self.table.column(node.name)
 
 
-def _finite(text: str) -> float:
+def _is_long(number: str) -> bool:
+    """Whether it is written out in full, and as a double would equal its neighbours."""
+    return "e" not in number.lower() and abs(float(number)) >= limits.MAX_REAL_CODE
+
+
+def _number(text: str) -> float:
     if not math.isfinite(float(text)):
         raise ValueError(f"{text} is not a finite number")
+    if _is_long(text):
+        raise ValueError(
+            f"{text[:80]} is too long to compare exactly. Match a code in an integer column with =, <> or IN, "
+            "and write an amount with an exponent, such as 1e16"
+        )
     return float(text)

@@ -3,21 +3,20 @@
 from datetime import datetime
 from typing import Any
 
+from medtree_sql import limits
 from medtree_sql.columns import Column
 from medtree_sql.config import label
 from medtree_sql.errors import MedtreeError
-
-# From here on a double no longer holds every whole number.
-_LONGEST_REAL_CODE = 2**53
 
 
 def level_of(value: Any, column: Column) -> str:
     """The model's spelling of a value of `Dialect.code` that is not NULL."""
     type = column.type
-    if type == "real" and abs(float(value)) >= _LONGEST_REAL_CODE:
+    if type == "real" and abs(float(value)) >= limits.MAX_REAL_CODE:
         raise MedtreeError(
             f"The column {column.name!r} has a type that allows decimals, in which codes of 16 or more digits run "
-            "together. Cast it to text or to an integer type, in a view."
+            "together. If it is DECIMAL or NUMERIC, cast it to text or an integer type in a view. A floating-point "
+            "column has lost the digits already, so load the codes again as text."
         )
     if type == "boolean":
         return label(bool(int(value)))

@@ -144,7 +144,7 @@ class Dialect:
         return self.integer(Sql(f"({word} >> {shift}) & {mask}"))
 
     def raised(self, number: Sql, bits: int, shift: int) -> Sql:
-        """A number of so many bits, shifted up."""
+        """A number of so many bits, shifted up. It must be a single term."""
         return Sql(f"({number} * {1 << shift})")
 
     def entry_width(self, bits: int) -> int:

@@ -15,6 +15,9 @@ def term_sql(term: Term, dialect: Dialect, column: Callable[[str], Sql]) -> Sql:
     if term.op == "number":
         return dialect.double_literal(term.number)
     args: list[str] = [term_sql(arg, dialect, column) for arg in term.args]
+    columns = [arg.column for arg in term.args if arg.op == "value" and arg.column and arg.column.type == "integer"]
+    if len(columns) == 2 and term.op in ("=", "<>", "<", "<=", ">", ">="):
+        args = [column(own.name) for own in columns]  # as doubles, long codes would run together
     if term.op == "NOT":
         return Sql(f"NOT ({args[0]})")
     if term.op == "/":

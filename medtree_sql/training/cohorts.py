@@ -26,6 +26,7 @@ _MOST_COHORTS = 100_000
 # Each cohort gets its own copy of its tests, which for a predictor of thousands of codes soon outweighs the rows.
 _MOST_RULE_BYTES = 20_000_000
 _FEW_BUCKETS = 256
+# With so many rows to a bucket, one tally by fold is quicker than a second tally of the held-out rows.
 _ROWS_PER_BUCKET = 700
 _BUCKETS_PER_SLOT = 1.5
 _FEW_MOVING = 0.8  # of the cohorts

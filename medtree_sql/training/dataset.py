@@ -32,7 +32,7 @@ class Dataset:
         self._reader = Reader(source, roles)
         self.rows = self._reader.gathered()
         found = extents(self._reader, self.rows)
-        if not all(extent.nulls for extent in found):
+        if any(extent.nulls == 0 for extent in found):  # so no row lacks them all
             self._reader.take_predictors_as_present()
         # A census has no use for the folds, so it is spared their hash.
         counted = self.rows if self._reader.is_stored(self.rows) else self._reader.rows(self.rows.centre, folded=False)

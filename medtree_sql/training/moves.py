@@ -206,6 +206,7 @@ class Move:
         if coded := {at: f"w.{words[at]}" for at in used if at < len(words)}:
             codes.append(dialect.bits(choice(source, coded), column("shift"), column("mask")))
         if binned := {at: f"w.x{at - len(words)}" for at in used if at >= len(words)}:
+            # 1 below the cut, and otherwise 2. A shift is quicker than a sum, which DuckDB checks for overflow.
             is_below = dialect.integer(Sql(f"{choice(source, binned)} < {column('cut')}"))
             nullable = any(self._data.codings[at - len(words)].nullable for at in binned)
             codes.append(Sql(f"COALESCE(2 >> {is_below}, 0)" if nullable else f"(2 >> {is_below})"))

@@ -86,7 +86,7 @@ class Reader:
 
     def take_predictors_as_present(self) -> None:
         """Stop looking for rows that have none, which reads every predictor."""
-        self.reasons.pop()
+        self.reasons = self._reasons()
 
     def values_of(self, rows: Rows, indexes: list[int]) -> tuple[Sql, list[Sql]]:
         """A relation with the values that these predictors have in the rows, and their columns there."""

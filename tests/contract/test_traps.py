@@ -84,7 +84,7 @@ def with_long_codes(database):
     ],
 )
 def test_long_codes_that_would_run_together_are_refused(database, options):
-    with pytest.raises(medtree_sql.MedtreeError, match=r"'code' has a type that allows decimals.*Cast it"):
+    with pytest.raises(medtree_sql.MedtreeError, match=r"'code' has a type that allows decimals.*cast it"):
         medtree_sql.standards(
             with_long_codes(database), "claims", **{"payment": "y", "features": "x", "cv": 0} | options
         )

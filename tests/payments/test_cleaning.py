@@ -52,12 +52,30 @@ def test_each_row_is_counted_once_under_its_first_reason():
     assert any("1 keys occur more than once, on 4 rows" in note for note in study_notes(model.forest, "en"))
 
 
-@pytest.mark.parametrize("op", ["=", "<>"])
-def test_a_rule_tells_a_long_code_from_its_neighbours(op):
-    frame = claims()
-    frame["patient"] = 110101199001011230 + (frame.index == 7)
-    model = medtree_sql.standards(frame, drop=f"patient {op} {110101199001011230 + (op == '=')}", **STUDY)
-    assert model.forest.study.totals.n == len(frame) - 1
+def with_long_codes():
+    frame = claims().assign(payer=110101199001011230)
+    return frame.assign(patient=frame["payer"] + (frame.index == 7), charge=np.where(frame.index == 7, 1e30, 5))
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "(patient) = 110101199001011231",
+        "patient <> 110101199001011230",
+        "patient <> payer",
+        "patient > payer",
+        "charge IN (1e30, -1)",
+    ],
+)
+def test_a_rule_tells_a_long_code_from_its_neighbours(rule):
+    frame = with_long_codes()
+    assert medtree_sql.standards(frame, drop=rule, **STUDY).forest.study.totals.n == len(frame) - 1
+
+
+@pytest.mark.parametrize("rule", ["a > 110101199001011230", "a = 110101199001011230.0", "b IN (110101199001011230)"])
+def test_a_long_number_that_would_be_rounded_is_refused(rule):
+    with pytest.raises(MedtreeError, match="too long to compare exactly"):
+        parse_rule(rule, TABLE)
 
 
 def test_rules_can_be_eased_and_a_period_chosen():
