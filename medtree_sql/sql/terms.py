@@ -5,7 +5,7 @@ from collections.abc import Callable
 from medtree_sql.sql.conditions import Conditions
 from medtree_sql.sql.dialect import Dialect
 from medtree_sql.sql.render import Sql
-from medtree_sql.tree.cleaning_rules import Term
+from medtree_sql.tree.cleaning_rules import COMPARISONS, Term
 
 
 def term_sql(term: Term, dialect: Dialect, column: Callable[[str], Sql]) -> Sql:
@@ -16,7 +16,7 @@ def term_sql(term: Term, dialect: Dialect, column: Callable[[str], Sql]) -> Sql:
         return dialect.double_literal(term.number)
     args: list[str] = [term_sql(arg, dialect, column) for arg in term.args]
     columns = [arg.column for arg in term.args if arg.op == "value" and arg.column and arg.column.type == "integer"]
-    if len(columns) == 2 and term.op in ("=", "<>", "<", "<=", ">", ">="):
+    if len(columns) == 2 and term.op in COMPARISONS:
         args = [column(own.name) for own in columns]  # as doubles, long codes would run together
     if term.op == "NOT":
         return Sql(f"NOT ({args[0]})")

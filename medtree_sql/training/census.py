@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from medtree_sql import limits
-from medtree_sql.columns import Column, ColumnType
+from medtree_sql.columns import Column
 from medtree_sql.db.levels import level_of
 from medtree_sql.db.session import Session
 from medtree_sql.errors import MedtreeError
@@ -29,14 +29,13 @@ class Listing:
 
     values: tuple[Any, ...]
     levels: tuple[str, ...]
-    type: ColumnType
 
     @classmethod
     def of(cls, values: set[Any], column: Column) -> Listing:
         if column.type == "real" and not np.isfinite(list(values)).all():
             raise infinite(column.name)
         pairs = sorted((spelt(value, column), value) for value in values)
-        return cls(tuple(value for _, value in pairs), tuple(level for level, _ in pairs), column.type)
+        return cls(tuple(value for _, value in pairs), tuple(level for level, _ in pairs))
 
 
 def infinite(name: str) -> MedtreeError:
