@@ -1,7 +1,7 @@
 """A large model as arrays, which one short expression walks a level at a time.
 
 DuckDB plans every CASE branch and runs each on the few rows that reach it, which for hundreds of trees takes many
-seconds and gigabytes. Here a row holds one number: its split's place in the arrays, or minus that of its end.
+seconds and gigabytes. Here a row holds one number: the place in the arrays of its split, or of its end.
 """
 
 from dataclasses import dataclass, field
@@ -21,6 +21,8 @@ _MOST_CASE_CODES = 3_000
 _SEARCHED_CODES = 64
 # A split lists its own codes if it names less than this share of its predictor's.
 _DENSE_SHARE = 1 / 16
+# The short cut for splits with one cut slows the others down, so it is left out past this share of them.
+_MOST_WITHOUT_SIDES = 1 / 3
 
 
 def is_large(forest: Forest) -> bool:
@@ -36,7 +38,7 @@ def _splits(node: Node) -> list[Split]:
 
 @dataclass
 class TreeTables:
-    """The arrays count from 1. A node's surrogates follow its split. The template says what each array holds."""
+    """The arrays count from 1. The ends come first, and surrogates follow their split. The template says more."""
 
     forest: Forest
     conditions: Conditions
@@ -51,7 +53,7 @@ class TreeTables:
 
     def __post_init__(self) -> None:
         self.ends = [(tree, node) for tree in self.forest.trees for node in end_nodes(tree)]
-        self._end_numbers = {(tree.group, node.id): -at for at, (tree, node) in enumerate(self.ends, 1)}
+        self._end_numbers = {(tree.group, node.id): at for at, (tree, node) in enumerate(self.ends, 1)}
         named: dict[str, set[str]] = {}
         for tree in self.forest.trees:
             for node in tree.inner_nodes():
@@ -60,6 +62,11 @@ class TreeTables:
         self._features = dict(zip(named, count(1)))
         # The number 1 is for a code that no split names.
         self._codes = {name: dict(zip(sorted(levels), count(2))) for name, levels in named.items()}
+        # An end has a predictor and a cut, so that its rows can take the short cut like any others.
+        for entries in (self.feature, self.start, self.surrogates, self.otherwise):
+            entries += [1] * len(self.ends)
+        self.cuts += [(0.0,)] * len(self.ends)
+        self.members += [[]] * len(self.ends)
         self.roots = [self._add(tree, tree.root, 0) for tree in self.forest.trees]
 
     def inputs(self) -> list[Sql]:
@@ -129,9 +136,11 @@ class TreeTables:
             self.next += [0, *(goes.values() if is_sparse else (goes.get(code, 0) for code in codes.values()))]
 
     def sides(self) -> list[int | None]:
-        """For each split, where its two bands go, or twice None if it has not just one cut."""
-        pairs = zip(self.start, self.cuts, strict=True)
-        return [self.next[start + band] if len(cuts) == 1 else None for start, cuts in pairs for band in (0, 1)]
+        """Where each entry's two bands go, or twice None if it has not just one cut. Empty if too many have not."""
+        pairs = list(zip(self.start, self.cuts, strict=True))[len(self.ends) :]
+        sides = [self.next[start + band] if len(cuts) == 1 else None for start, cuts in pairs for band in (0, 1)]
+        staying = (end for end in self._end_numbers.values() for _ in (0, 1))
+        return [*staying, *sides] if sides.count(None) < len(sides) * _MOST_WITHOUT_SIDES else []
 
     def kinds(self) -> list[int]:
         """For each split: 0 for cuts, 1 for an entry per code of the predictor, 2 for listed codes."""

@@ -19,8 +19,6 @@ from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.nodes import Node, Tree
 
 LEAF, PREDICTION, STATUS = "medtree_leaf", "medtree_prediction", "medtree_status"
-# The short cut for splits with one cut slows the others down, so it is left out past this share of them.
-_MOST_WITHOUT_SIDES = 1 / 3
 
 
 def output_names(forest: Forest) -> list[str]:
@@ -124,20 +122,21 @@ class _Scoring:
             """Text is parsed a hundred times faster than a list of literals. Only numbers come here."""
             return Sql(f"CAST('{list(items)}' AS {type}[])".replace("None", "NULL"))
 
-        arrays = {name: array(getattr(tables, name), "INTEGER") for name in ("feature", "start", "surrogates")}
-        arrays |= {"otherwise": array(tables.otherwise, "INTEGER"), "next": array(tables.next, "INTEGER")}
+        # A subscript of another type than BIGINT would be cast at each step.
+        arrays = {name: array(getattr(tables, name), "BIGINT") for name in ("feature", "start", "otherwise", "next")}
+        arrays["surrogates"] = array(tables.surrogates, "INTEGER")
         arrays |= {"kind": array(kinds := tables.kinds(), "INTEGER"), "members": array(tables.members, "INTEGER[]")}
         arrays |= {f"cut_{at}": array(map(float, cuts), "DOUBLE") for at, cuts in enumerate(tables.cut_columns())}
         cuts = range(sum(name.startswith("cut_") for name in arrays))
-        if (sides := tables.sides()).count(None) < len(sides) * _MOST_WITHOUT_SIDES:
-            arrays["sides"] = array(sides, "INTEGER")
+        if sides := tables.sides():
+            arrays["sides"] = array(sides, "BIGINT")
         arrays["leaf_of"] = array((node.id for _, node in tables.ends), "INTEGER")
-        outputs = {LEAF: Sql("medtree_leaf_of[-medtree_at]")}
+        outputs = {LEAF: Sql("medtree_leaf_of[medtree_at]")}
         for at, name in enumerate(self.names):
             if name == STATUS:
                 outputs[name] = case([("medtree_at IS NULL", "'no_tree'"), ("medtree_fell_back", FALLBACK)], OK)
                 continue
-            found, value = [self.by_leaf[name](*end) for end in tables.ends], Sql(f"medtree_value_{at}[-medtree_at]")
+            found, value = [self.by_leaf[name](*end) for end in tables.ends], Sql(f"medtree_value_{at}[medtree_at]")
             if name == PREDICTION and self.forest.classes:
                 numbers = {label: number for number, label in enumerate(self.forest.classes)}
                 arrays[f"value_{at}"] = array((numbers.get(str(label)) for label in found), "INTEGER")
@@ -151,6 +150,7 @@ class _Scoring:
             "inputs": [finished(value, 4) for value in tables.inputs()],
             "root": finished(tables.root(), 4),
             "levels": [tables.surrogates_by_depth[depth] for depth in range(len(tables.surrogates_by_depth))],
+            "ends": len(tables.ends),
             "cuts": cuts,
             "kinds": set(kinds),
             "outputs": {name: finished(value, 2) for name, value in self._judged(outputs, Sql("medtree_at")).items()},
