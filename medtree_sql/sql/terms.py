@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from medtree_sql import limits
 from medtree_sql.sql.conditions import Conditions
 from medtree_sql.sql.dialect import Dialect
 from medtree_sql.sql.render import Sql
@@ -15,9 +16,14 @@ def term_sql(term: Term, dialect: Dialect, column: Callable[[str], Sql]) -> Sql:
     if term.op == "number":
         return dialect.double_literal(term.number)
     args: list[str] = [term_sql(arg, dialect, column) for arg in term.args]
-    columns = [arg.column for arg in term.args if arg.op == "value" and arg.column and arg.column.type == "integer"]
+    columns = [arg.column for arg in term.args if arg.op == "value" and arg.column and arg.column.is_number]
     if len(columns) == 2 and term.op in COMPARISONS:
-        args = [column(own.name) for own in columns]  # as doubles, long codes would run together
+        exact = Sql(f"({f' {term.op} '.join(column(own.name) for own in columns)})")
+        if all(own.type == "integer" for own in columns):
+            return exact
+        # As doubles, long codes would run together. As they are stored, a float and a decimal compare by engine.
+        are_long = " AND ".join(f"ABS({value}) >= {limits.MAX_REAL_CODE}" for value in args)
+        return Sql(f"({are_long} AND {exact} OR NOT ({are_long}) AND {f' {term.op} '.join(args)})")
     if term.op == "NOT":
         return Sql(f"NOT ({args[0]})")
     if term.op == "/":

@@ -95,6 +95,12 @@ def test_long_keys_are_not_taken_for_repeats(database):
     assert model.forest.study.repeated_keys == 0
 
 
+def test_a_rule_tells_long_decimal_codes_apart(database):
+    options, ids = {"payment": "y", "features": "x", "cv": 0}, 110101199001011230 + np.arange(90)
+    model = medtree_sql.standards(with_long_codes(database), "claims", drop="id > code AND x < code", **options)
+    assert model.forest.study.totals.n == (ids <= ids[0] + ids % 3).sum()
+
+
 def test_a_key_may_be_a_huge_fraction(database):
     frame = pd.DataFrame({"id": 1e13 + 0.5 + np.arange(60), "x": np.arange(60) % 3, "y": np.sin(np.arange(60))})
     options = {"target": "y", "features": ["x"], "key": "id", "cv": 3, "max_depth": 1, "min_samples_leaf": 5}
