@@ -53,8 +53,17 @@ def repeated_keys(source: Source, key: Sequence[str], where: str | None) -> tupl
         return 0, 0
     dialect = source.session.dialect
     parts = [dialect.code(dialect.ident(column.name), column.type) for column in columns]
+    if dialect.streams_windows and not parts[1:] and _only_rises(source, parts[0]):
+        return 0, 0
     # As doubles, long keys would run together.
     parts += [dialect.ident(column.name) for column in columns if column.type == "real"]
     query = render("clean/repeated_keys", dialect, relation=source.table.sql, parts=parts, where=where and Sql(where))
     ((keys, rows),) = source.session.rows(query)
     return int(keys), int(rows or 0)
+
+
+def _only_rises(source: Source, key: Sql) -> bool:
+    """As claim numbers mostly do. Then none repeats, and that is twenty times quicker to see than by grouping them."""
+    return not source.session.rows(
+        render("clean/falling_key", source.session.dialect, relation=source.table.sql, key=key)
+    )

@@ -15,6 +15,7 @@ from medtree_sql.payments import figures
 from medtree_sql.payments.factors import Factor, break_down
 from medtree_sql.payments.figures import Sample
 from medtree_sql.payments.options import StandardsOptions
+from medtree_sql.payments.percentiles import STRIDE, percentiles, upload_places
 from medtree_sql.scoring.moments import Moments, pooled
 from medtree_sql.scoring.numbering import GROUP, ends, numbered, read_column
 from medtree_sql.sql.render import Sql, render
@@ -23,7 +24,6 @@ from medtree_sql.tree.bulk import collector_paused
 from medtree_sql.tree.forest import Forest
 from medtree_sql.tree.study import Disease, Totals
 
-_STRIDE = 1 << 40  # more than the cases of any one disease
 _NORMAL = NormalDist()
 _PLOTTED_SHARES = [_NORMAL.cdf(step / 4) for step in range(-10, 11)]
 
@@ -129,33 +129,17 @@ def _samples(
     centres: list[tuple[float, float]],
     percents: set[float],
 ) -> list[Sample]:
-    dialect = session.dialect
-    positions = [{p: figures.position(int(sums[g][0]), p) for p in percents} for g in range(len(leaves))]
-    places = (g * _STRIDE + at for g, of_group in enumerate(positions) for each in of_group.values() for at in each[:2])
-    wanted = _upload_places(session, places)
-    query = render("payments/order_statistics", dialect, cases=cases, wanted=wanted, stride=_STRIDE, group=Sql("g"))
-    payments = {int(place): float(x) for place, x in session.rows(query)}
-    session.drop(wanted)
+    in_logs = [Moments.about(centres[g][1], sums[g][0], *sums[g][3:5]) for g in range(len(leaves))]
+    found = percentiles(session, cases, in_logs, percents)
 
     def sample(g: int) -> Sample:
-        n, e, ee, logs, log_squares, flat = sums[g]
-        percentiles = {}
-        for percent, (low, high, share) in positions[g].items():
-            lower, upper = payments[g * _STRIDE + low], payments[g * _STRIDE + high]
-            percentiles[percent] = lower + share * (upper - lower)
-        money = Moments.about(centres[g][0], int(n), e, ee)
-        in_logs = Moments.about(centres[g][1], int(n), logs, log_squares)
+        n, e, ee, *_, flat = sums[g]
         if flat:
             # A mean off by one bit would put every case of a fixed-price group over its limit.
-            money, in_logs = Moments(money.n, percentiles[50], 0.0), in_logs._replace(squares=0.0)
-        return Sample(leaves[g], money, in_logs, percentiles)
+            return Sample(leaves[g], Moments(n, found[g][50], 0.0), in_logs[g]._replace(squares=0.0), found[g])
+        return Sample(leaves[g], Moments.about(centres[g][0], n, e, ee), in_logs[g], found[g])
 
     return [sample(g) for g in range(len(leaves))]
-
-
-def _upload_places(session: Session, places: Iterable[float]) -> Sql:
-    # No case is at place 0; it keeps the relation from being empty.
-    return session.upload({"place": np.array(sorted({0, *places}), dtype=np.int64)})
 
 
 def _over_limit(session: Session, cases: Sql, caps: list[float | None]) -> list[tuple[int, float]]:
@@ -171,16 +155,16 @@ def _ranks(
 ) -> tuple[dict[int, list[float]], dict[int, list[tuple[float, float]]]]:
     """Each group's sums of ranks and of their squares, and each disease's points of a Q-Q plot, from one sort."""
     places = (
-        tree * _STRIDE + min(max(round((n + 1) * share), 3), n - 2)
+        tree * STRIDE + min(max(round((n + 1) * share), 3), n - 2)
         for tree, n in enumerate(sizes)
         if n >= figures.FEWEST_TO_PLOT
         for share in _PLOTTED_SHARES
     )
-    wanted = _upload_places(session, places)
+    wanted = upload_places(session, places)
     # The first of some tied rows is at RANK, and the last at the running COUNT.
     twice_rank = Sql("RANK() OVER ordered + COUNT(*) OVER ordered")
     names = {"tree": Sql("tree"), "twice_rank": twice_rank}
-    rows = session.rows(render("payments/ranks", session.dialect, cases=cases, wanted=wanted, stride=_STRIDE, **names))
+    rows = session.rows(render("payments/ranks", session.dialect, cases=cases, wanted=wanted, stride=STRIDE, **names))
     session.drop(wanted)
     ranks: dict[int, list[float]] = defaultdict(lambda: [0.0, 0.0])
     quantiles = defaultdict(list)
@@ -188,6 +172,6 @@ def _ranks(
         ranks[int(g)][0] += float(total) / 2
         ranks[int(g)][1] += float(squares) / 4
         if place is not None:
-            tree, at = divmod(int(place), _STRIDE)
+            tree, at = divmod(int(place), STRIDE)
             quantiles[tree].append((round(_NORMAL.inv_cdf(at / (sizes[tree] + 1)), 3), figures.blurred(float(x))))
     return ranks, quantiles

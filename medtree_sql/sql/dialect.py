@@ -25,6 +25,8 @@ class Dialect:
     columnar = False
     # An UPDATE writes only the columns that it sets, so it is cheaper than copying wide scratch rows.
     updates_columns = False
+    # A window with no order of its own takes the rows as they come, and needs no copy of them.
+    streams_windows = False
     # A WITH query named several times is computed once.
     shares_ctes = True
     # Ends a subquery whose columns are to be worked out once for a row, however often its reader names them.

@@ -9,9 +9,12 @@ from hypothesis import strategies as st
 
 import medtree_sql
 from medtree_sql import MedtreeError
+from medtree_sql.cleaning.ledger import repeated_keys
 from medtree_sql.cleaning.own_rules import parse_rule
-from medtree_sql.columns import Column
+from medtree_sql.columns import Column, ColumnHints
+from medtree_sql.config import SourceOptions
 from medtree_sql.db.session import Table
+from medtree_sql.db.source import open_source
 from medtree_sql.payments.tables import exclusions_table
 from medtree_sql.payments.words import study_notes
 from medtree_sql.sql.dialects import dialect_named
@@ -50,6 +53,16 @@ def test_each_row_is_counted_once_under_its_first_reason():
     assert model.forest.study.totals.n == len(frame) - 23
     assert list(np.flatnonzero(model.score(frame)["medtree_status"] == "excluded")) == list(range(23))
     assert any("1 keys occur more than once, on 4 rows" in note for note in study_notes(model.forest, "en"))
+
+
+@pytest.mark.parametrize("at", [1, 2048, 122_880, 245_760, 299_999])
+def test_one_repeat_among_rising_keys_is_found(at):
+    """At the ends of DuckDB's vectors and row groups too."""
+    with duckdb.connect() as connection:
+        connection.execute(f"CREATE TABLE claims AS SELECT range - (range = {at})::INTEGER AS id FROM range(300000)")
+        with open_source(connection, "claims", SourceOptions.build({}), ColumnHints()) as source:
+            assert repeated_keys(source, ["id"], None) == (1, 2)
+            assert repeated_keys(source, ["id"], f"id <> {at - 1}") == (0, 0)
 
 
 def with_long_codes():

@@ -125,6 +125,14 @@ def test_large_amounts_lose_no_digits():
 
 
 @settings(max_examples=12)
+@given(st.integers(50, 9000), st.sampled_from([0.001, 0.5, 3]), st.integers(-3, 2), st.floats(50, 99))
+def test_percentiles_of_a_group_with_many_bands(n, spread, decimals, percent):
+    x = 100 + np.random.default_rng(n).lognormal(8, spread, n).round(decimals)
+    group = one_group(x, limit_rule="percentile", limit_k=percent, show_small=True)
+    assert same([group.p25, group.median, group.p75, group.limit], list(percentile(x, [25, 50, 75, percent])))
+
+
+@settings(max_examples=12)
 @given(st.lists(st.integers(100, 130) | st.integers(100, 10**7), min_size=4, max_size=60))
 def test_quartiles_and_excess_of_any_amounts(amounts):
     group, x = one_group(amounts, show_small=True), np.array(amounts, dtype=float)

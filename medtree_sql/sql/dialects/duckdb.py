@@ -7,6 +7,7 @@ class DuckDB(Dialect):
     name = "duckdb"
     columnar = True
     updates_columns = True
+    streams_windows = True
     has_nan = True
     walks_arrays = True
 
