@@ -157,6 +157,10 @@ class _Opener:
         session, folder = self._embedded()
         loaded = load_file(session.connection, path, folder, self.options, self.hints)
         described = replace(session.table(loaded.relation), name=path.name)
+        if loaded.header:
+            stored = {column.name: column for column in described.columns}
+            columns = tuple(stored.get(name, Column(name, "text")) for name in loaded.header)
+            described = _numbered(replace(described, columns=columns, absent=frozenset(loaded.header) - stored.keys()))
         return Source(session, described, path.name, loaded.notes, loaded.value_labels)
 
     def _connect(self, source: Any, held: ExitStack) -> tuple[Session | Connection, str]:
@@ -197,6 +201,10 @@ class _Opener:
     def _copied(self, table: Table, batches: Batches, description: str, held: ExitStack) -> Source:
         session, copy = self.copy(batches, table.needed(self.hints))
         held.close()  # the server is not needed any more
-        has_rowid = all(column.name.lower() != "rowid" for column in table.columns)
-        table = replace(table.narrowed(copy, self.hints), row_number=Sql("rowid") if has_rowid else None)
-        return Source(session, table, description)
+        return Source(session, _numbered(table.narrowed(copy, self.hints)), description)
+
+
+def _numbered(copy: Table) -> Table:
+    """A column called rowid hides DuckDB's own. The folds must not depend on whether that column was needed."""
+    has_rowid = all(column.name.lower() != "rowid" for column in copy.columns)
+    return replace(copy, row_number=Sql("rowid") if has_rowid else None)

@@ -11,7 +11,7 @@ import duckdb
 from medtree_sql.columns import ColumnHints
 from medtree_sql.config import SourceOptions
 from medtree_sql.errors import MedtreeError, UsageError
-from medtree_sql.files.cells import CELLS, Cells, Connection, ident
+from medtree_sql.files.cells import CELLS, Connection, ident
 from medtree_sql.files.column_types import Typist
 from medtree_sql.files.delimited import read_delimited
 from medtree_sql.files.layout import find_table
@@ -33,6 +33,7 @@ class LoadedFile:
     relation: str
     notes: tuple[str, ...]
     value_labels: dict[str, dict[str, str]]
+    header: tuple[str, ...] = ()  # all the columns of a text file or sheet, whose relation has only the needed ones
 
 
 def load_file(
@@ -52,8 +53,9 @@ def load_file(
             cells = read_delimited(connection, path, scratch, options)
         else:
             cells = read_workbook(connection, path, options, hints)
-        _store_table(connection, cells, options, hints)
-        return LoadedFile(_RELATION, tuple(cells.notes), {})
+        names = find_table(connection, cells, hints)
+        _store_table(connection, names, Typist(connection, cells, options, hints).values(names))
+        return LoadedFile(_RELATION, tuple(cells.notes), {}, tuple(names.values()))
     except OSError as error:
         raise MedtreeError(
             f"Cannot read {path}: {error.strerror or error}. Check that no other program has it locked, "
@@ -69,9 +71,7 @@ def load_file(
         raise MedtreeError(f"Cannot read {path.name}: {str(error).splitlines()[0]}. Export it again.") from None
 
 
-def _store_table(connection: Connection, cells: Cells, options: SourceOptions, hints: ColumnHints) -> None:
-    names = find_table(connection, cells, hints)
-    values = Typist(connection, cells, options, hints).values(names)
-    listed = ", ".join(f"{values[index]} AS {ident(name)}" for index, name in names.items())
+def _store_table(connection: Connection, names: dict[int, str], values: dict[int, str]) -> None:
+    listed = ", ".join(f"{value} AS {ident(names[index])}" for index, value in values.items())
     connection.execute(f"CREATE TEMP TABLE {_RELATION} AS SELECT {listed} FROM {CELLS}")
     connection.execute(f"DROP TABLE {CELLS}")

@@ -45,6 +45,7 @@ class Typist:
         self.demanded: dict[int, ColumnType] = {}
 
     def values(self, names: dict[int, str]) -> dict[int, str]:
+        """Of the columns that the hints need, and never of none."""
         by_name = demanded_types(self.hints, list(names.values()))
         self.names = names
         self.demanded = {index: by_name[name] for index, name in names.items() if name in by_name}
@@ -62,7 +63,7 @@ class Typist:
                 values[index] = typed or code_value(self.connection, self.cells, index, names[index])
         for index in used:
             self._note_spreadsheet_damage(index)
-        return {index: values.get(index, f"nullif(c{index}, '')") for index in names}
+        return {index: values.get(index, f"nullif(c{index}, '')") for index in used or list(names)[:1]}
 
     # Clean columns, which need only one test of each cell and a cast
 

@@ -91,7 +91,8 @@ def casts_rightly(cell: str, type: str) -> str:
     """Quicker than a pattern. DuckDB's casts alone would take 007, 1_000, 0x10 and inf, and round 1.5 to 2."""
     cast = f"TRY_CAST({cell} AS {type})"
     if type == "BIGINT":
-        return f"strlen({cell}) < 16 AND CAST({cast} AS VARCHAR) = {cell}"
+        longer = f"strlen({cell}) < 16 AND CAST({cast} AS VARCHAR) = {cell}"
+        return f"CASE WHEN strlen({cell}) = 1 THEN {cell} BETWEEN '0' AND '9' ELSE {longer} END"
     if type == "DOUBLE":
         return f"abs({cast}) < 1e15 AND NOT contains({cell}, '_') AND {cell} NOT BETWEEN '00' AND '0:'"
     shape = "____-__-__" if type == "DATE" else "____-__-__ __:__:__"

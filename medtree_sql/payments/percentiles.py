@@ -12,7 +12,7 @@ from medtree_sql.training.queries import names, sums_query
 
 STRIDE = 1 << 40  # more than the cases of any one disease
 _MOST_BANDS = 128
-_CASES_PER_BAND = 50
+_CASES_PER_BAND = 16
 _SPREADS_BANDED = 2  # on each side of the mean log
 _BANDED_LOGS = -50, 140  # within which no step overflows
 

@@ -35,7 +35,8 @@ def training_hints(options: FitOptions) -> ColumnHints:
     if options.stated_task:
         (numbers if options.stated_task == "regression" else codes).add(options.target)
     # Any word of the filter may name a column.
-    filtered = {"".join(name) for name in re.findall(r'"([^"]+)"|(\w+)', options.where or "")}
+    words = re.findall(r"""'[^']*'|"((?:[^"]|"")+)"|`([^`]+)`|(\w+)""", options.where or "")
+    filtered = {"".join(word).replace('""', '"') for word in words}
     named = {options.target, options.fold, *(options.features or ()), *codes, *numbers, *filtered}
     needed, code_names, number_names = (frozenset(filter(None, names)) for names in (named, codes, numbers))
     return ColumnHints(None if options.features is None else needed, code_names, number_names)

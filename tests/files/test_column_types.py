@@ -4,6 +4,7 @@ from datetime import date, datetime
 
 import pytest
 
+import medtree_sql
 from medtree_sql.errors import MedtreeError
 
 # Spellings that DuckDB would cast without complaint, below the rows that suggest a column's type.
@@ -108,7 +109,7 @@ def test_a_semicolon_file_settles_one_column_by_another(read):
 def test_doubtful_cells_are_refused_unless_their_column_is_unused(read, text, message):
     with pytest.raises(MedtreeError, match=message):
         read(text)
-    assert read(text, needed=["id"]).types["x"] == "VARCHAR"
+    assert "x" not in read(text, needed=["id"]).types
 
 
 def test_options_settle_doubts(read):
@@ -118,8 +119,13 @@ def test_options_settle_doubts(read):
     assert read(column("01/02/2024"), date_order="mdy")["x"] == [date(2024, 1, 2)]
 
 
-def test_unused_columns_stay_as_written(read):
-    assert read(column(" 1.50", "007", ""), needed=["id"])["x"] == [" 1.50", "007", None]
+def test_a_fit_finds_the_columns_of_its_filter_and_suggests_unread_ones(tmp_path):
+    rows = "".join(f'{n},{n % 2},"5""",{n % 5},{n % 3}\n' for n in range(60))
+    (path := tmp_path / "claims.csv").write_text('y,x,size,age,"a ""b"""\n' + rows)
+    where = """size = '5"' AND age > 0 AND "a ""b""" + '""" < 2'
+    assert medtree_sql.fit(path, target="y", features="x", where=where).forest.rows_used == 32
+    with pytest.raises(MedtreeError, match="size"):
+        medtree_sql.fit(path, target="y", features="sizee")
 
 
 def test_a_payment_must_be_numeric(read):
