@@ -20,7 +20,8 @@ from medtree_sql.training.rows import Reader, Rows
 from medtree_sql.tree.codings import Coding, Grid
 from medtree_sql.tree.search.histogram import sum_by
 
-_LARGE = 200_000
+# With so many rows times packs of predictors, a second thread saves more than it costs.
+_LARGE = 300_000
 
 
 class Dataset:
@@ -127,7 +128,7 @@ class Dataset:
 
     @property
     def is_large(self) -> bool:
-        return bool(self.census.stored.sum() > _LARGE)
+        return bool(self.census.stored.sum() * len(self.packs) > _LARGE)
 
     @property
     def can_update(self) -> bool:
