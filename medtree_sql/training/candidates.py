@@ -94,7 +94,7 @@ class Candidates:
         owners, bins = self._scratch[1:3]
         values = {"found": found, "owners": owners, "bins": bins, "carried": [*columns, *self._class]}
         dialect, by_fold = self._session.dialect, bool(self._fold)
-        return render("train/owned", dialect, mask=_CODES - 1, by_fold=by_fold, by_side=self._by_side, **values)
+        return render("train/owned", dialect, by_fold=by_fold, by_side=self._by_side, **values)
 
     def _stored(self, select: Sql) -> Sql:
         self._scratch.append(self._session.store(select))
@@ -115,11 +115,15 @@ class Candidates:
             test = {"pair": pairs + np.arange(len(starts), dtype=np.int32), "sectors": sectors}
             tests.append(holders.by_p(holders.key[mine[starts]], test | _location(data, feature, len(starts))))
             base = on_arcs + np.cumsum(arcs.bins) - arcs.bins
-            by_node = {"turn": arcs.turn, "length": arcs.length, "coarse": arcs.coarse, "base": base}
+            low, high, ahead = arcs.stretches()
+            stretch, at = np.nonzero((low < high)[:, node[mine]])
+            held = mine[at]
+            by_stretch = {"low": low, "high": high, "base": base + ahead}
             owners.append(
-                {"pair": pairs - 1 + np.cumsum(is_first), "lane": holders.lane[mine]}
-                | {name: values[node[mine]] for name, values in by_node.items()}
-                | ({} if where.side is None else {"side": where.side[holders.at[mine]]})
+                {"pair": pairs - 1 + np.cumsum(is_first)[at], "lane": holders.lane[held]}
+                | {name: values[stretch, node[held]] for name, values in by_stretch.items()}
+                | {"coarse": arcs.coarse[node[held]]}
+                | ({} if where.side is None else {"side": where.side[holders.at[held]]})
             )
             self.bases[feature] = self.count + np.cumsum(parts) - parts
             bins.append(

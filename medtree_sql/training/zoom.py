@@ -21,7 +21,7 @@ _SHARE_WORTH_SHARPENING = 0.12
 # They are for the nodes that want this share of their rows, and this many rows to a bin.
 _CROWDED_SHARE = 0.02
 CROWDED_BIN = 8
-ROWS_WORTH_HALVING = 100_000
+ROWS_WORTH_HALVING = 20_000
 _PART_BITS = 16
 _FEW_ROWS = 24  # a range with no more is cut so finely that its values come apart at once; later rounds allow more
 

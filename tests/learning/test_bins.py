@@ -68,6 +68,9 @@ def test_arcs_cover_the_wanted_codes_and_leave_out_the_fullest_gap(seed):
         ours = codes_on(arcs.first[at], arcs.length[at])
         assert needed <= ours
         assert rows_on(at, ours) == min(rows_on(at, cover) for cover in covers if needed <= cover)
+        low, high, ahead = (part[:, at] for part in arcs.stretches())
+        along = [code + ahead[stretch] for stretch in (0, 1) for code in range(low[stretch], high[stretch])]
+        assert along == list(range(arcs.length[at]))
     assert (arcs.along(histogram) < arcs.bins[node])[wanted].all()
 
 

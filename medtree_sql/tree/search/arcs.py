@@ -1,4 +1,4 @@
-"""Runs of codes that cover the bins a node wants. One comparison tests a run, even if it goes round past the end."""
+"""Runs of codes that cover the bins a node wants. A run may go round past the end, to take in both tails."""
 
 from dataclasses import dataclass
 
@@ -35,12 +35,16 @@ class Arcs:
     def bins(self) -> np.ndarray:
         return self.length >> self.coarse
 
-    @property
-    def turn(self) -> np.ndarray:
-        """A finest code is on its arc if (code + turn) % size < length."""
-        return -self.first % self.size
+    def stretches(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Up to the last code and then from 0, by item: the first finest code, the one after the last, and a number.
+
+        That number plus a bin's code is how many bins it lies past the start of its arc.
+        """
+        end, start = self.first + self.length, self.first >> self.coarse
+        low, high = np.stack([self.first, np.zeros_like(end)]), np.stack([np.minimum(end, self.size), end - self.size])
+        return low, high, np.stack([-start, (self.size >> self.coarse) - start])
 
     def along(self, histogram: Histogram) -> np.ndarray:
         """How many bins each entry lies past the start of its node's arc."""
-        ahead = histogram.code + histogram.each(self.turn >> self.coarse)
+        ahead = histogram.code - histogram.each(self.first >> self.coarse)
         return ahead & histogram.each((self.size >> self.coarse) - 1)
