@@ -63,11 +63,12 @@ class Candidates:
         self.bases, self.count = dict[int, np.ndarray](), 0
         reached, tests, owners, bins = self._tables(placed, where)
         self._scratch = [data.session.upload(columns) for columns in (tests, owners, bins)]
+        wanted_sectors, self._owners, self._bins = self._scratch
         self._placed, self._by_side = placed, where.side is not None
         self._fold = names("fold") * bool(owners["lane"].any())
         self._class = names("c") * bool(data.classes and not self._by_side)
         self.keys = names("side") if self._by_side else self._class
-        self._found = _found(placed, self._scratch[0], reached, [*placed.measures, *self._class, *self._fold])
+        self._found = _found(placed, wanted_sectors, reached, [*placed.measures, *self._class, *self._fold])
 
     def stored(self) -> Sql:
         """A table of their `bin`, value `v`, measures and keys."""
@@ -91,8 +92,7 @@ class Candidates:
         return session.arrays(sums_query(session, owned, [*names("bin"), *self.keys], sums))
 
     def _owned(self, found: Sql, columns: list[Sql]) -> Sql:
-        owners, bins = self._scratch[1:3]
-        values = {"found": found, "owners": owners, "bins": bins, "carried": [*columns, *self._class]}
+        values = {"found": found, "owners": self._owners, "bins": self._bins, "carried": [*columns, *self._class]}
         dialect, by_fold = self._session.dialect, bool(self._fold)
         return render("train/owned", dialect, by_fold=by_fold, by_side=self._by_side, **values)
 

@@ -66,6 +66,7 @@ class Dataset:
 
     def _word(self, word: int, codes: list[Sql]) -> Sql:
         held = [(code, field) for code, field in zip(codes, self.fields, strict=True) if field.word == word]
+        # DuckDB knows the bounds of these codes, so a product beats what `Dialect.raised` writes.
         raised = (f"({self.dialect.integer(code)} * {1 << field.shift})" for code, field in held)
         return self.dialect.integer(Sql(" | ".join(raised)))
 
