@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sqlglot import exp
 
 from medtree_sql import Model
-from medtree_sql.scoring import view
+from medtree_sql.scoring import tree_tables, view
 from tests.contract.forests import expected, found, random_forest, random_rows
 from tests.contract.tables import LEVELS
 from tests.servers import engines, on
@@ -53,7 +53,7 @@ def test_case_and_arrays_agree_with_the_model(seed, grouped, classes):
     forest = random_forest(seed, DISEASES[:3] if grouped else None, 3, ["a", "b", "c"] if classes else ())
     for as_arrays, without_sides in ((False, 0), (True, 0), (True, 2)):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(view, "_MOST_WITHOUT_SIDES", without_sides)
+            patch.setattr(tree_tables, "_MOST_WITHOUT_SIDES", without_sides)
             patch.setattr(view, "is_large", lambda forest, answer=as_arrays: answer)
             assert found(Model(forest).score(ROWS)) == expected(forest, ROWS)
 
