@@ -81,9 +81,13 @@ class _Scoring:
 
     def as_cases(self) -> tuple[str, dict[str, Any]]:
         dialect = self.conditions.dialect
-        leaf, by_leaf = self._cases(self.conditions, Sql(f"t.{LEAF}"))
+        # A column that only surrogates read is needed for few rows.
+        splits = (node.split for tree in self.forest.trees for node in tree.inner_nodes() if dialect.casts_once)
+        ready = {split.feature: dialect.ident(f"medtree_input_{split.feature}") for split in splits if split}
+        by_leaf = self._by_leaf(self.conditions, Sql(f"t.{LEAF}"))
         return "score/select", {
-            "leaf": finished(leaf, 4),
+            "inputs": {alias: self.conditions.value(name) for name, alias in ready.items()},
+            "leaf": finished(TreeCases(self.forest, replace(self.conditions, ready=ready)).leaf(), 4),
             "outputs": {name: finished(value, 2) for name, value in self._judged(by_leaf, Sql(f"t.{LEAF}")).items()},
             "fence": dialect.fence if len(self.names) * len(self.forest.trees) > dialect.most_leaf_reads else None,
         }
@@ -95,7 +99,7 @@ class _Scoring:
             for c in self.forest.tree_columns()
         }
         staged = replace(self.conditions, ready={name: Sql(f"x.{dialect.ident(name)}") for name in inputs})
-        leaf, by_leaf = self._cases(staged, Sql(f"l.{LEAF}"))
+        leaf, by_leaf = TreeCases(self.forest, staged).leaf(), self._by_leaf(staged, Sql(f"l.{LEAF}"))
         outputs = self._judged({name: Sql(f"s.{dialect.ident(name)}") for name in by_leaf}, Sql(f"s.{LEAF}"))
         return "engines/postgresql/score", {
             "inputs": inputs,
@@ -104,7 +108,7 @@ class _Scoring:
             "outputs": {name: finished(value, 2) for name, value in outputs.items()},
         }
 
-    def _cases(self, conditions: Conditions, leaf: Sql) -> tuple[Sql, dict[str, Sql]]:
+    def _by_leaf(self, conditions: Conditions, leaf: Sql) -> dict[str, Sql]:
         cases = TreeCases(self.forest, conditions)
 
         def output(name: str) -> Sql:
@@ -113,7 +117,7 @@ class _Scoring:
             value = cases.output(lambda tree, node: self._literal(name, tree, node), leaf)
             return value if name == PREDICTION and self.forest.classes else conditions.dialect.double_result(value)
 
-        return cases.leaf(), {name: output(name) for name in self.names}
+        return {name: output(name) for name in self.names}
 
     def as_tables(self) -> tuple[str, dict[str, Any]]:
         tables, dialect = TreeTables(self.forest, self.conditions), self.conditions.dialect

@@ -40,6 +40,7 @@ class Dialect:
     # For the scoring SELECT:
     caveat = ""
     scores_laterally = False
+    casts_once = False  # a subquery's columns are worked out once, so casting them there spares each split a cast
     fence = Sql()  # ends a subquery that must not be merged into its reader
     most_leaf_reads = 0  # past this many, merging the tree into each place that reads its leaf costs too much
     clash_guard = Sql()  # makes the query fail if the table has a medtree_leaf of its own

@@ -9,6 +9,7 @@ class DuckDB(Dialect):
     updates_columns = True
     streams_windows = True
     has_nan = True
+    casts_once = True
     walks_arrays = True
 
     def text(self, column: Sql) -> Sql:
