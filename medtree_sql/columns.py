@@ -28,6 +28,7 @@ class ColumnHints:
     codes: frozenset[str] = frozenset()  # text, exactly as written
     numbers: frozenset[str] = frozenset()  # must be numeric, such as a payment or a weight
     types: Mapping[str, ColumnType] = field(default_factory=dict)  # as a fitted model knows them
+    filtered: bool = False  # by the user's own SQL, of whose columns `needed` is only a guess
 
 
 def match_name(name: str, known: Iterable[str]) -> str | None:

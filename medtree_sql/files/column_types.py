@@ -45,7 +45,7 @@ class Typist:
         self.demanded: dict[int, ColumnType] = {}
 
     def values(self, names: dict[int, str]) -> dict[int, str]:
-        """Of the columns that the hints need, and never of none."""
+        """Of the columns that may be read, and never of none. Those that are not needed stay as written."""
         by_name = demanded_types(self.hints, list(names.values()))
         self.names = names
         self.demanded = {index: by_name[name] for index, name in names.items() if name in by_name}
@@ -63,7 +63,8 @@ class Typist:
                 values[index] = typed or code_value(self.connection, self.cells, index, names[index])
         for index in used:
             self._note_spreadsheet_damage(index)
-        return {index: values.get(index, f"nullif(c{index}, '')") for index in used or list(names)[:1]}
+        kept = used if used and not self.hints.filtered else names
+        return {index: values.get(index, f"nullif(c{index}, '')") for index in kept}
 
     # Clean columns, which need only one test of each cell and a cast
 

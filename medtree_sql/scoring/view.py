@@ -81,9 +81,11 @@ class _Scoring:
 
     def as_cases(self) -> tuple[str, dict[str, Any]]:
         dialect = self.conditions.dialect
-        # A column that only surrogates read is needed for few rows.
-        splits = (node.split for tree in self.forest.trees for node in tree.inner_nodes() if dialect.casts_once)
-        ready = {split.feature: dialect.ident(f"medtree_input_{split.feature}") for split in splits if split}
+        ready = {}
+        if dialect.casts_once:
+            # A column that only surrogates read is needed for few rows.
+            splits = (node.split for tree in self.forest.trees for node in tree.inner_nodes())
+            ready = {split.feature: dialect.ident(f"medtree_input_{split.feature}") for split in splits if split}
         by_leaf = self._by_leaf(self.conditions, Sql(f"t.{LEAF}"))
         return "score/select", {
             "inputs": {alias: self.conditions.value(name) for name, alias in ready.items()},

@@ -35,11 +35,11 @@ def training_hints(options: FitOptions) -> ColumnHints:
     if options.stated_task:
         (numbers if options.stated_task == "regression" else codes).add(options.target)
     # Any word of the filter may name a column.
-    words = re.findall(r"""'[^']*'|"((?:[^"]|"")+)"|`([^`]+)`|(\w+)""", options.where or "")
-    filtered = {"".join(word).replace('""', '"') for word in words}
+    filtered = {"".join(name) for name in re.findall(r'"([^"]+)"|(\w+)', options.where or "")}
+    filtered.update(re.findall(r"""[^\s=<>!(),'"]+""", options.where or ""))  # such as 类别（新）
     named = {options.target, options.fold, *(options.features or ()), *codes, *numbers, *filtered}
     needed, code_names, number_names = (frozenset(filter(None, names)) for names in (named, codes, numbers))
-    return ColumnHints(None if options.features is None else needed, code_names, number_names)
+    return ColumnHints(None if options.features is None else needed, code_names, number_names, filtered=bool(filtered))
 
 
 def resolve_roles(source: Source, options: FitOptions) -> Roles:

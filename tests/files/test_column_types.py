@@ -109,7 +109,7 @@ def test_a_semicolon_file_settles_one_column_by_another(read):
 def test_doubtful_cells_are_refused_unless_their_column_is_unused(read, text, message):
     with pytest.raises(MedtreeError, match=message):
         read(text)
-    assert "x" not in read(text, needed=["id"]).types
+    assert "x" not in read(text, needed=["id", "a"]).types
 
 
 def test_options_settle_doubts(read):
@@ -119,13 +119,20 @@ def test_options_settle_doubts(read):
     assert read(column("01/02/2024"), date_order="mdy")["x"] == [date(2024, 1, 2)]
 
 
-def test_a_fit_finds_the_columns_of_its_filter_and_suggests_unread_ones(tmp_path):
-    rows = "".join(f'{n},{n % 2},"5""",{n % 5},{n % 3}\n' for n in range(60))
-    (path := tmp_path / "claims.csv").write_text('y,x,size,age,"a ""b"""\n' + rows)
-    where = """size = '5"' AND age > 0 AND "a ""b""" + '""" < 2'
-    assert medtree_sql.fit(path, target="y", features="x", where=where).forest.rows_used == 32
-    with pytest.raises(MedtreeError, match="size"):
-        medtree_sql.fit(path, target="y", features="sizee")
+@pytest.mark.parametrize(
+    "where",
+    ["类别（新） > 0", "age >= 0 /* don't */ AND ward = 'east'", "COLUMNS('^wa') = 'east'", '"a ""b""" = \'1\''],
+)
+def test_a_filter_may_read_any_column_of_a_file(tmp_path, where):
+    rows = "".join(f"{n},{n % 3},{n % 5},{n % 2},{['west', 'east'][n % 2]},{n % 2}\n" for n in range(60))
+    (path := tmp_path / "claims.csv").write_text('y,x,age,类别（新）,ward,"a ""b"""\n' + rows, encoding="utf-8")
+    assert medtree_sql.fit(path, target="y", features="x", where=where, cv=0).forest.rows_used == 30
+
+
+def test_a_column_that_was_not_read_is_still_suggested(tmp_path):
+    (path := tmp_path / "claims.csv").write_text("y,ward\n1,east\n")
+    with pytest.raises(MedtreeError, match="Did you mean 'ward'"):
+        medtree_sql.fit(path, target="y", features="wardd")
 
 
 def test_a_payment_must_be_numeric(read):
