@@ -18,6 +18,7 @@ def main():
     parser.add_argument("--only", default="", help="run just the jobs whose name holds one of these, comma-separated")
     parser.add_argument("--peers", default="xgboost,lightgbm,sklearn,rpart,weka")
     parser.add_argument("--patience", type=float, default=600, help="seconds after which a peer is stopped")
+    parser.add_argument("--repeat", type=int, default=1, help="runs of medtree and the fastest peer; the best counts")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--shrink", type=float, default=1, help="divide the rows of the large tables by this")
     parser.add_argument("--folder", type=Path, help="keep the tables here, and use them again")

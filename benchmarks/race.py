@@ -1,5 +1,7 @@
 """medtree-sql beside its peers, on one job at a time."""
 
+from operator import itemgetter
+
 import medtree_sql
 from benchmarks import peers
 from benchmarks.measure import Clock, columns_of, isolated
@@ -44,30 +46,36 @@ def run(tables, options):
             work = {peer: (peers.in_python, peer, path, target) for peer in chosen if peer not in ("rpart", "weka")}
             if "rpart" in chosen and table["rows"] <= 1_000_000:
                 work["rpart"] = (peers.in_rpart, path, target)
-            _race(job, work, (in_medtree, path, "claims", fit_options(path, target)), options.patience)
+            _race(job, work, (in_medtree, path, "claims", fit_options(path, target)), options)
     if "weka" in chosen and tables.wants("ID3 1M"):
         arff = str(tables.folder / "coded.arff")
         peers.write_coded_arff(tables.path(1_000_000), arff)
         ours = (in_medtree, arff, None, {"target": "outcome", "algorithm": "id3"})
-        _race("ID3 1M", {"weka": (peers.in_weka, arff)}, ours, options.patience)
+        _race("ID3 1M", {"weka": (peers.in_weka, arff)}, ours, options)
 
 
-def _race(job, others, ours, patience):
-    print(f"\n{job}")
-    found = {}
-    for name, work in (others | {"medtree": ours}).items():
-        if (figures := isolated(*work, patience=None if name == "medtree" else patience)) is None:
-            print(f"  {name:9} stopped after {patience:g} s", flush=True)
+def _fastest(found):
+    return min(found, key=lambda name: found[name]["seconds"])
+
+
+def _race(job, others, ours, options):
+    print(f"\n{job}", flush=True)
+    found = {name: figures for name, work in others.items() if (figures := isolated(*work, patience=options.patience))}
+    rival = {_fastest(found): others[_fastest(found)]} if found else {}
+    found["medtree"] = isolated(*ours)
+    # In turns, so that a slow spell of the machine falls on both.
+    for _ in range(options.repeat - 1):
+        for name, work in (rival | {"medtree": ours}).items():
+            found[name] = min(found[name], isolated(*work), key=itemgetter("seconds"))
+    for name in (*others, "medtree"):
+        if not (figures := found.get(name)):
+            print(f"  {name:9} stopped after {options.patience:g} s")
             continue
-        found[name] = figures
         counts = "".join(f"  {figures[key]:,} {key}" for key in ("statements", "rows fetched") if key in figures)
-        print(
-            f"  {name:9}{figures['seconds']:8.2f} s {figures['MB']:6} MB  error {figures['error']:.5f}{counts}",
-            flush=True,
-        )
+        print(f"  {name:9}{figures['seconds']:8.2f} s {figures['MB']:6} MB  error {figures['error']:.5f}{counts}")
     own = found.pop("medtree")
     if found:
-        fastest = min(found, key=lambda name: found[name]["seconds"])
+        fastest = _fastest(found)
         print(f"  {found[fastest]['seconds'] / own['seconds']:.2f}x {fastest}")
         if own["error"] > _WORSE_FIT * min(figures["error"] for figures in found.values()):
             print("  But medtree's tree fits more than 1% worse, so the times do not compare.")
