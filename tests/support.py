@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from medtree_sql.cli import main
-from medtree_sql.training import bins, choosing, cohorts, combinations, planting, profile, recount
+from medtree_sql.training import bins, choosing, cohorts, combinations, planting, profile
 
 
 def missing(what):
@@ -29,7 +29,6 @@ def bin_small_tables(patch):
     patch.setattr(bins, "BIN_BITS", (5, 7))
     patch.setattr(bins, "FEWEST_BITS", 2)
     patch.setattr(bins, "_HIDDEN_STRENGTH", 0.5)  # so bold that some winners have few bins
-    patch.setattr(recount, "FULL_BIN", 3)
 
 
 def as_combinations(patch, rows_per_cohort):

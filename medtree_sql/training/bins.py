@@ -17,9 +17,9 @@ FEWEST_BITS = 5
 _HIDDEN_STRENGTH = 2.5
 
 
-def bin_bits(rows: float) -> int:
-    """For nodes of this size."""
-    return int(np.clip(np.rint(np.log2(BINS_PER_ROOT * np.sqrt(rows))), *BIN_BITS))
+def bin_bits(rows: float, more: int = 0) -> int:
+    """For nodes of this size, with so many more than their splits need."""
+    return int(np.clip(np.rint(np.log2(BINS_PER_ROOT * np.sqrt(rows))) + more, BIN_BITS[0], BIN_BITS[1] + more))
 
 
 def enough_bits(criterion: Criterion, gains: np.ndarray, binned: dict[int, Histogram], levels: int) -> dict[int, int]:

@@ -146,8 +146,8 @@ class Grower:
         elif search.recounts:
             standing = standing.reading(standing.placed.data.summing(binned=False))
         descent = Descent(standing, division, followed, default, waits)
-        rows = children[0, wants_stand_ins[division.parent]].reshape(-1, 2).T
-        search.include(Sought(ids[wants_stand_ins], division.feature[wants_stand_ins], is_main[wants_stand_ins], *rows))
+        rows = children[0, wants_stand_ins[division.parent]].reshape(-1, 2).sum(axis=1)
+        search.include(Sought(ids[wants_stand_ins], division.feature[wants_stand_ins], is_main[wants_stand_ins], rows))
         is_marked = wants_stand_ins[division.parent] & (search is self.postponed and bool(self.data.grids))
         marks = np.where(is_marked | bool(standing.placed.last_terms), len(before.tree) + np.arange(len(is_marked)), -1)
         choice = self._follow(descent, search, np.flatnonzero(wants_stand_ins[followed]), marks)

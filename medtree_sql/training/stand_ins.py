@@ -62,8 +62,7 @@ class Sought(NamedTuple):
     node: np.ndarray
     primary: np.ndarray  # the predictor of its own split
     is_main: np.ndarray
-    left: np.ndarray  # rows
-    right: np.ndarray
+    rows: np.ndarray  # that its split places
 
 
 class StandInSearch:
@@ -116,7 +115,8 @@ class StandInSearch:
         data, binned = self._data, [grid.index for grid in self._data.grids]
         placed = placed.counting(data)
         if self.recounts:
-            sizes = dict.fromkeys(binned, recount(placed, where, self._sought.left, self._sought.right, self.consider))
+            size = recount(placed, where, self._sought.rows, self.consider)
+            sizes = dict.fromkeys(binned, np.full(len(self.nodes), size))
         else:
             sizes = {f: np.concatenate([np.full(part.nodes, part.size) for part in self._shown[f]]) for f in binned}
         self._histograms = {f: Histogram.then(*self._shown.pop(f)) for f in range(len(data.codings))}
