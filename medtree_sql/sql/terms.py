@@ -21,9 +21,10 @@ def term_sql(term: Term, dialect: Dialect, column: Callable[[str], Sql]) -> Sql:
         exact = Sql(f"({f' {term.op} '.join(column(own.name) for own in columns)})")
         if all(own.type == "integer" for own in columns):
             return exact
-        # As doubles, long codes would run together. As they are stored, a float and a decimal compare by engine.
-        are_long = " AND ".join(f"ABS({value}) >= {limits.MAX_REAL_CODE}" for value in args)
-        return Sql(f"({are_long} AND {exact} OR NOT ({are_long}) AND {f' {term.op} '.join(args)})")
+        # Doubles cannot part neighbouring long codes. They settle the rest, which an engine might compare as floats.
+        first, second = args
+        are_near = f"ABS({first}) >= {limits.MAX_REAL_CODE} AND ABS({first} - {second}) < 1e-14 * ABS({first})"
+        return Sql(f"({are_near} AND {exact} OR NOT ({are_near}) AND {first} {term.op} {second})")
     if term.op == "NOT":
         return Sql(f"NOT ({args[0]})")
     if term.op == "/":

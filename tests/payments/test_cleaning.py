@@ -85,6 +85,14 @@ def test_a_rule_tells_a_long_code_from_its_neighbours(rule):
     assert medtree_sql.standards(frame, drop=rule, **STUDY).forest.study.totals.n == len(frame) - 1
 
 
+def test_a_rule_does_not_round_a_long_code_to_a_float():
+    frame = with_long_codes()
+    with duckdb.connect() as connection:
+        connection.from_df(frame).select("*, CAST(payer AS FLOAT) AS rounded").create("claims")
+        model = medtree_sql.standards(connection, "claims", drop="rounded = payer", **STUDY)
+    assert model.forest.study.totals.n == len(frame)
+
+
 @pytest.mark.parametrize("rule", ["a > 110101199001011230", "a = 110101199001011230.0", "b IN (110101199001011230)"])
 def test_a_long_number_that_would_be_rounded_is_refused(rule):
     with pytest.raises(MedtreeError, match="too long to compare exactly"):
