@@ -54,6 +54,9 @@ def load_file(
         else:
             cells = read_workbook(connection, path, options, hints)
         names = find_table(connection, cells, hints)
+        # Empty columns are text, and a filter that compares one with a number would be blamed.
+        if hints.filtered and not connection.execute(f"FROM {CELLS} LIMIT 1").fetchall():
+            raise MedtreeError(f"{path.name} has a header but no rows. Export it again.")
         _store_table(connection, names, Typist(connection, cells, options, hints).values(names))
         return LoadedFile(_RELATION, tuple(cells.notes), {}, tuple(names.values()))
     except OSError as error:

@@ -129,6 +129,12 @@ def test_a_filter_may_read_any_column_of_a_file(tmp_path, where):
     assert medtree_sql.fit(path, target="y", features="x", where=where, cv=0).forest.rows_used == 30
 
 
+def test_a_filter_is_not_blamed_for_a_file_without_rows(tmp_path):
+    (path := tmp_path / "claims.csv").write_text("y,x,age\n")
+    with pytest.raises(MedtreeError, match="no rows"):
+        medtree_sql.fit(path, target="y", features="x", where="age > 30")
+
+
 def test_a_column_that_was_not_read_is_still_suggested(tmp_path):
     (path := tmp_path / "claims.csv").write_text("y,ward\n1,east\n")
     with pytest.raises(MedtreeError, match="Did you mean 'ward'"):
