@@ -71,6 +71,7 @@ class StandInSearch:
     def __init__(self, data: Dataset, recounts: bool = False) -> None:
         self.recounts = recounts  # if so, it is not shown the binned predictors
         self._data, self._shown = data, defaultdict[int, list[Histogram]](list)
+        self._histograms, self._found = Histograms(), dict[int, Agreement]()
         self._sought = Sought(*np.zeros((len(Sought._fields), 0), np.intp))
 
     @property
@@ -83,6 +84,10 @@ class StandInSearch:
 
     def consider(self, feature: int, sided: Histogram) -> None:
         self._shown[feature].append(sided)
+
+    def _search(self, feature: int, sided: Histogram) -> None:
+        self._histograms[feature] = sided
+        self._found[feature] = best_surrogate(self._data.codings[feature].scale, sided)
 
     def _shares(self, found: dict[int, Agreement]) -> np.ndarray:
         shares = np.stack([found[feature].weight for feature in range(len(found))]) / self._weight
@@ -115,12 +120,12 @@ class StandInSearch:
         data, binned = self._data, [grid.index for grid in self._data.grids]
         placed = placed.counting(data)
         if self.recounts:
-            size = recount(placed, where, self._sought.rows, self.consider)
+            size = recount(placed, where, self._sought.rows, self._search)
             sizes = dict.fromkeys(binned, np.full(len(self.nodes), size))
         else:
             sizes = {f: np.concatenate([np.full(part.nodes, part.size) for part in self._shown[f]]) for f in binned}
-        self._histograms = {f: Histogram.then(*self._shown.pop(f)) for f in range(len(data.codings))}
-        self._found = {f: best_surrogate(data.codings[f].scale, sided) for f, sided in self._histograms.items()}
+        for feature in list(self._shown):
+            self._search(feature, Histogram.then(*self._shown.pop(feature)))
         self._weight = self._histograms[0].totals[1:].sum(axis=0)
         self._majority = self._histograms[0].totals[1:].max(axis=0) / self._weight
         if binned:
